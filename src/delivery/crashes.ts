@@ -1,9 +1,10 @@
 import type { Delivery } from '../drivers/contract.ts'
 import { lifeOf, peek } from '../model/envelope.ts'
-import { deferral, failure, namedError, type Outcome } from '../model/outcome.ts'
+import { deferral, failure, type Outcome } from '../model/outcome.ts'
 import type { Connection } from '../runtime/engine.ts'
 import { keyOf, MESSAGE_LIFE_MS, part } from '../store/keys.ts'
 import { read, toValue } from '../store/records.ts'
+import { namedError } from '../support/errors.ts'
 import { DeliveryContext, type JobContext } from './job-context.ts'
 
 /**

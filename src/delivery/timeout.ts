@@ -1,5 +1,5 @@
-import { namedError } from '../model/outcome.ts'
 import type { Clock } from '../support/clock.ts'
+import { namedError } from '../support/errors.ts'
 import { memoizePer } from '../support/memoize.ts'
 import type { Deadline } from './deadline.ts'
 

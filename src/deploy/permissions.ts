@@ -42,7 +42,7 @@ const toSendMessages = (queues: readonly string[]): Permission[] => [
 ]
 
 /** A delayed job's cancel marker, and a parked job's entry, its tenant's pointer, its body and that body's expiry. */
-const DELAY_PARTITIONS = ['ticket/*', 'parked/*', 'tenant/*/parked/*', 'parked-body/*', 'quayside:expiring']
+const DELAY_PARTITIONS = ['ticket/*', 'parked/*', 'tenant/*/parked/*', 'quayside:expiring']
 
 /** A sender writes to the table only to delay a job, and to take back one whose write failed. */
 export const toSend = (queues: readonly string[]): Permission[] => [

@@ -8,7 +8,7 @@ import { isRecord } from './settings.ts'
 
 // A build cannot see what is deployed, so a file in the project remembers each deployment's queues.
 
-export const QUEUE_RECORD_FILE = 'quayside.queues.json'
+const QUEUE_RECORD_FILE = 'quayside.queues.json'
 
 type QueueRecord = Record<string, string[]>
 

@@ -17,7 +17,7 @@ import { isTracing, traceRun } from '../runtime/tracing.ts'
 import { NonRetryableError, toError } from '../support/errors.ts'
 import { check } from '../support/options.ts'
 import { JobAttempt } from './job-attempt.ts'
-import { loadDedupe, loadLines, loadOutput, loadTracking, loadWorkflows } from './modules.ts'
+import { loadDedupe, loadLimits, loadOutput, loadTracking, loadWorkflows } from './modules.ts'
 
 /** Runs the user's code: builds the job, runs it through its middleware, and applies its retry policy. */
 export async function execute(job: JobContext, Class: JobClass, policy: Policy): Promise<Outcome> {
@@ -144,8 +144,8 @@ async function start(attempt: JobAttempt): Promise<unknown> {
   if (envelope.unique && Class.uniqueUntilProcessing) await (await loadDedupe()).releaseLockEarly(context)
   if (!envelope.started && expires(Class)) context.carry({ started: true })
   if (envelope.bookings) context.carry({ bookings: undefined })
-  if (envelope.woken) await (await loadLines()).reportDroppedLimit(context)
-  if (envelope.locks && envelope.workflow) await (await loadLines()).releaseUnusedLocks(context)
+  if (envelope.woken) await (await loadLimits()).reportDroppedLimit(context)
+  if (envelope.locks && envelope.workflow) await (await loadLimits()).releaseUnusedLocks(context)
   if (envelope.workflow) {
     attempt.workflow = await (await loadWorkflows()).prepareRun(attempt)
     return attempt.workflow.run()

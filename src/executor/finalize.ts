@@ -19,7 +19,7 @@ import { MESSAGE_LIFE_MS } from '../store/keys.ts'
 import { isHeld, Lease } from '../store/lease.ts'
 import { mapLimited } from '../support/collections.ts'
 import { callFailedHook } from './execute.ts'
-import { loadDedupe, loadLines, loadTracking, loadWorkflows } from './modules.ts'
+import { loadDedupe, loadLimits, loadTracking, loadWorkflows } from './modules.ts'
 
 const DISCARDS_AT_ONCE = 50
 
@@ -44,10 +44,10 @@ export async function finalize(job: JobContext, outcome: FinalOutcome, thrown?: 
   if (envelope.tracking && !(job instanceof DeliveryContext)) await (await loadTracking()).closeUnstarted(job)
   // The lock is freed before the next link is sent, since that link may want the same lock.
   if (envelope.unique) await (await loadDedupe()).releaseUniqueLock(job, outcome)
-  if (envelope.locks) await (await loadLines()).releaseLocks(job)
+  if (envelope.locks) await (await loadLimits()).releaseLocks(job)
   // The job ended without starting, and `cancel` must no longer find it.
   if (envelope.ticket) await markStarted(connection, envelope.id)
-  if (envelope.woken) await (await loadLines()).giveUpTurn(job)
+  if (envelope.woken) await (await loadLimits()).giveUpTurn(job)
   if (envelope.stepped && !mayBeRetriedByHand(job, outcome)) await expireResults(job)
   if (config.keepCompleted && outcome.kind === 'completed' && !jobs.isBuiltIn(job.Class)) await noteCompleted(job)
   if (envelope.chain || envelope.storedLinks || envelope.onFailure) await endLink(job, outcome)

@@ -16,7 +16,7 @@ import { toMs } from '../support/clock.ts'
 import { checkBeforeRun, prepare } from './before-run.ts'
 import { execute } from './execute.ts'
 import { finalize } from './finalize.ts'
-import { loadDedupe, loadLines, loadTracking, loadWorkflows } from './modules.ts'
+import { loadDedupe, loadLimits, loadTracking, loadWorkflows } from './modules.ts'
 
 /**
  * A delivery's whole life, from its message to what must be done with that message. A job's own failure is an outcome.
@@ -89,7 +89,7 @@ async function sendRoundAgain(
 async function requeueAs(job: DeliveryContext, next: Header, delayMs: number): Promise<PendingSettlement> {
   const { line, queue } = job
   job.replaceHeader(next)
-  if (next.woken && next.woken.line !== line?.id) await (await loadLines()).giveUpTurn(job)
+  if (next.woken && next.woken.line !== line?.id) await (await loadLimits()).giveUpTurn(job)
   if (!line || cannotReplace(job)) return redeliver(job, delayMs)
   await line.join({ envelope: job.envelope, queue, delayMs })
   return acknowledge(job.delivery)

@@ -1,3 +1,4 @@
+import { namedError } from '../support/errors.ts'
 import type { Owner, Payload } from './cipher.ts'
 
 /**
@@ -64,8 +65,6 @@ export const isSuccess = (outcome: FinalOutcome): boolean =>
 
 export const isKeptWithBatch = (outcome: FinalOutcome | undefined): boolean =>
   outcome?.kind === 'skipped' && outcome.isKept === true
-
-export const namedError = (name: string, message: string): Error => Object.assign(new Error(message), { name })
 
 export type FailedOutcome = FinalOutcome & { kind: 'failed' }
 

@@ -1,6 +1,6 @@
-import { NonRetryableError, toError } from '../support/errors.ts'
+import { NonRetryableError, namedError, toError } from '../support/errors.ts'
 import { backoffSeconds } from './backoff.ts'
-import { failure, namedError, type Outcome } from './outcome.ts'
+import { failure, type Outcome } from './outcome.ts'
 import type { Policy } from './policy.ts'
 
 /** What a job has used up so far, counting the attempt that has just ended. */

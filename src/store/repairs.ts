@@ -15,7 +15,7 @@ export const repairs = shardedIndex<Repair>('repairs')
 /** How long a live process has to finish its work before the tick looks at its note. */
 export const REPAIR_GRACE_MS = 60_000
 
-export const repairKey = (startedAt: number, id: string): Key => repairs.key(startedAt + REPAIR_GRACE_MS, id)
+const repairKey = (startedAt: number, id: string): Key => repairs.key(startedAt + REPAIR_GRACE_MS, id)
 
 export const repairNote = <Note extends Repair>(startedAt: number, id: string, repair: Note): Key & Content => ({
   ...repairKey(startedAt, id),

@@ -107,3 +107,5 @@ export const missingPeer =
       cause,
     })
   }
+
+export const namedError = (name: string, message: string): Error => Object.assign(new Error(message), { name })

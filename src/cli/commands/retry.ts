@@ -120,7 +120,7 @@ export async function actInBulk(
 }
 
 /** One job that cannot be acted on does not stop the others. */
-export function reportRefusal({ message }: Error): void {
+function reportRefusal({ message }: Error): void {
   warn(printable(message), 'red')
   exitAsFailed()
 }

@@ -8,7 +8,7 @@ export interface SharedDatabase extends Database {
   readonly poll?: SharedPoll | undefined
 }
 
-interface Entry {
+interface OpenLink {
   readonly link: Link
   readonly poll: SharedPoll
   readonly users: Set<Pick<OpenContext, 'onError'>>
@@ -16,7 +16,7 @@ interface Entry {
 
 /** Gives the tenants of one URL or pool the same link, and closes it when the last of them closes. */
 export class SharedLinks {
-  readonly #open = new Map<unknown, Entry>()
+  readonly #open = new Map<unknown, OpenLink>()
 
   take(
     source: unknown,

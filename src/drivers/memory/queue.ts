@@ -1,7 +1,7 @@
 import type { Message, QueueSize } from '../contract.ts'
 import { SortedList } from './sorted-list.ts'
 
-export interface Entry {
+export interface QueuedMessage {
   readonly message: Message
   readonly sequence: number
   readonly messageId: string
@@ -13,20 +13,20 @@ export interface Entry {
 }
 
 const byDueTime = () =>
-  new SortedList<Entry>((a, b) => a.dueAt < b.dueAt || (a.dueAt === b.dueAt && a.sequence < b.sequence))
+  new SortedList<QueuedMessage>((a, b) => a.dueAt < b.dueAt || (a.dueAt === b.dueAt && a.sequence < b.sequence))
 
 /** The ready messages of one priority, by group. The map's order is the order of the groups' turns. */
-type Lanes = Map<string | undefined, SortedList<Entry>>
+type Lanes = Map<string | undefined, SortedList<QueuedMessage>>
 
 /** One queue's messages. In an ordered queue, only the first message of each group is waiting, ready or reserved. */
 export class MemoryQueue {
   /** The messages that were not due at the last `refresh`. */
   readonly waiting = byDueTime()
   /** The reserved messages, by receipt. */
-  readonly reserved = new Map<string, Entry>()
+  readonly reserved = new Map<string, QueuedMessage>()
   readonly #ready: Record<'high' | 'normal' | 'low', Lanes> = { high: new Map(), normal: new Map(), low: new Map() }
   #readyCount = 0
-  readonly #groups: Map<string | undefined, Entry[]> | undefined
+  readonly #groups: Map<string | undefined, QueuedMessage[]> | undefined
 
   constructor(ordered: boolean) {
     this.#groups = ordered ? new Map() : undefined
@@ -36,7 +36,7 @@ export class MemoryQueue {
     return this.#readyCount > 0
   }
 
-  add(entry: Entry, now: number): void {
+  add(entry: QueuedMessage, now: number): void {
     const behind = this.#groups?.get(entry.message.group)
     if (behind) return void behind.push(entry)
     this.#groups?.set(entry.message.group, [])
@@ -45,7 +45,7 @@ export class MemoryQueue {
   }
 
   /** Makes the next message of a group available, once the one before it has left. */
-  advance({ message }: Entry): void {
+  advance({ message }: QueuedMessage): void {
     const next = this.#groups?.get(message.group)?.shift()
     if (next) this.waiting.add(next)
     else this.#groups?.delete(message.group)
@@ -64,8 +64,8 @@ export class MemoryQueue {
   }
 
   /** Takes ready messages: higher priorities first, and within each, one from each group in turn. */
-  take(max: number): Entry[] {
-    const taken: Entry[] = []
+  take(max: number): QueuedMessage[] {
+    const taken: QueuedMessage[] = []
     for (const lanes of Object.values(this.#ready)) {
       // A lane that is set again goes to the end of the map, where this loop meets it again.
       for (const [name, lane] of lanes) {
@@ -80,14 +80,14 @@ export class MemoryQueue {
   }
 
   /** Up to `max` of the messages that are ready or waiting. */
-  peek(max: number): Entry[] {
-    const page: Entry[] = []
+  peek(max: number): QueuedMessage[] {
+    const page: QueuedMessage[] = []
     for (const list of [...this.#lanes, this.waiting]) page.push(...list.slice(0, max - page.length))
     return page
   }
 
   /** Removes a message, unless it is reserved or gone. */
-  remove(entry: Entry): void {
+  remove(entry: QueuedMessage): void {
     const { lanes, name } = this.#placeOf(entry)
     const lane = lanes.get(name)
     if (lane?.remove(entry)) {
@@ -115,15 +115,15 @@ export class MemoryQueue {
     )
   }
 
-  get #lanes(): SortedList<Entry>[] {
+  get #lanes(): SortedList<QueuedMessage>[] {
     return Object.values(this.#ready).flatMap((lanes) => [...lanes.values()])
   }
 
-  #placeOf({ message }: Entry) {
+  #placeOf({ message }: QueuedMessage) {
     return { lanes: this.#ready[message.priority ?? 'normal'], name: this.#groups ? undefined : message.group }
   }
 
-  #makeReady(entry: Entry): void {
+  #makeReady(entry: QueuedMessage): void {
     const { lanes, name } = this.#placeOf(entry)
     const lane = lanes.get(name) ?? byDueTime()
     lane.add(entry)

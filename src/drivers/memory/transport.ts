@@ -12,12 +12,12 @@ import type {
   Transport,
 } from '../contract.ts'
 import { largestGroups } from '../group-sizes.ts'
-import { type Entry, MemoryQueue } from './queue.ts'
+import { MemoryQueue, type QueuedMessage } from './queue.ts'
 
 /** The state that all the drivers opened from one `memory()` share. */
 export class Broker {
   readonly queues = new Map<string, MemoryQueue>()
-  readonly handles = new Map<string, Entry>()
+  readonly handles = new Map<string, QueuedMessage>()
   readonly sleepers = new Set<AbortController>()
   sequence = 0
 }
@@ -168,12 +168,12 @@ export class MemoryTransport implements Transport {
     this.#queue(message.queue).add(entry, now)
   }
 
-  #remove(entry: Entry): void {
+  #remove(entry: QueuedMessage): void {
     this.#queue(entry.message.queue).remove(entry)
     this.#forgetHandle(entry)
   }
 
-  #forgetHandle({ message }: Entry): void {
+  #forgetHandle({ message }: QueuedMessage): void {
     if (message.handle) this.#broker.handles.delete(message.handle)
   }
 
@@ -184,4 +184,8 @@ export class MemoryTransport implements Transport {
 
 const nextDueIn = (queue: MemoryQueue) => (queue.hasReady ? 0 : (queue.waiting.at(0)?.dueAt ?? Infinity))
 
-const asDelayed = ({ message, dueAt }: Entry): DelayedMessage => ({ queue: message.queue, body: message.body, dueAt })
+const asDelayed = ({ message, dueAt }: QueuedMessage): DelayedMessage => ({
+  queue: message.queue,
+  body: message.body,
+  dueAt,
+})

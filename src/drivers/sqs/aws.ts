@@ -1,5 +1,6 @@
 import { sleep, systemClock } from '../../support/clock.ts'
 import { lazy } from '../../support/collections.ts'
+import { namedError } from '../../support/errors.ts'
 import { DEV_ENDPOINT_VARIABLE } from './deployed.ts'
 import type { SqsOptions } from './options.ts'
 import { regionIn } from './resources.ts'
@@ -80,7 +81,7 @@ export class Aws {
       controller.abort()
     }
     const cancel = systemClock.after(timeoutMs, () =>
-      giveUp(named('TimeoutError', `${what} got no answer from AWS within ${Math.round(timeoutMs / 1000)} s.`)),
+      giveUp(namedError('TimeoutError', `${what} got no answer from AWS within ${Math.round(timeoutMs / 1000)} s.`)),
     )
     this.#inFlight.add(giveUp)
     task(controller.signal).then(resolve, reject)
@@ -91,7 +92,7 @@ export class Aws {
   }
 
   close(): void {
-    for (const giveUp of this.#inFlight) giveUp(named('ConnectionClosed', 'The SQS connection was closed.'))
+    for (const giveUp of this.#inFlight) giveUp(namedError('ConnectionClosed', 'The SQS connection was closed.'))
     for (const client of this.#made) client.destroy()
   }
 
@@ -152,8 +153,6 @@ export const devClientConfig = (endpoint: string): object => ({
   useFipsEndpoint: false,
   useDualstackEndpoint: false,
 })
-
-export const named = (name: string, message: string): Error => Object.assign(new Error(message), { name })
 
 export const isNamed = (error: unknown, ...names: string[]): boolean => names.includes((error as Error).name)
 

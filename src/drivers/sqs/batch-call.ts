@@ -1,6 +1,6 @@
-import { toError } from '../../support/errors.ts'
+import { namedError, toError } from '../../support/errors.ts'
 import type { EntryFailure } from '../contract.ts'
-import { backOff, isNamed, named } from './aws.ts'
+import { backOff, isNamed } from './aws.ts'
 import { BulkBackoff, isThrottling } from './throttling.ts'
 
 const ATTEMPTS = 4
@@ -67,7 +67,7 @@ export class BatchCall {
       if (Failed.length < entries.length) this.#backoff.noteProgress()
       return Failed.map(({ Id, Code = 'Error', Message = 'no reason given', SenderFault }) => ({
         index: Number(Id),
-        error: named(Code, `SQS refused the message with ${Code}: ${Message}`),
+        error: namedError(Code, `SQS refused the message with ${Code}: ${Message}`),
         // SQS also blames the sender for some temporary faults, so those get one more attempt.
         attempts: SenderFault ? 2 : ATTEMPTS,
       }))

@@ -19,7 +19,11 @@ export const REQUESTS_IN_FLIGHT = 50
 export const OBJECTS_IN_FLIGHT = 8
 
 /** Splits items, in order, into batches of at most `maxCount` items and `maxBytes`. */
-export function pack<T extends { bytes: number }>(items: readonly T[], maxCount: number, maxBytes: number): T[][] {
+export function intoBatches<T extends { bytes: number }>(
+  items: readonly T[],
+  maxCount: number,
+  maxBytes: number,
+): T[][] {
   const batches: T[][] = []
   let batch: T[] | undefined
   let bytes = 0

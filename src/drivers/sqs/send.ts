@@ -69,7 +69,9 @@ async function sendWithinLimits(parts: Parts, messages: readonly Message[]): Pro
   for (const [queue, ofQueue] of Map.groupBy(entries, ({ message }) => message.queue)) {
     try {
       const ordered = isFifo((await parts.catalog.pair(queue)).main.name)
-      const split = ordered ? keepGroupsTogether(ofQueue) : pack(ofQueue, MAX_BATCH_ENTRIES, limitOf(parts, queue))
+      const split = ordered
+        ? keepGroupsTogether(ofQueue)
+        : intoBatches(ofQueue, MAX_BATCH_ENTRIES, limitOf(parts, queue))
       sequences.push(split.map((entries) => ({ queue, ordered, entries })))
     } catch (thrown) {
       for (const entry of ofQueue) fail(entry, thrown)
@@ -103,7 +105,7 @@ function toEntry(message: Message, index: number, maxBytes: number): Entry {
 
 /** On a FIFO queue, a message that may be refused as too large is sent alone, so that no later one overtakes it. */
 function toBatches({ entries, ordered }: Sequence, maxBytes: number): Entry[][] {
-  return pack(entries, MAX_BATCH_ENTRIES, ordered ? Math.min(maxBytes, OLD_MAX_MESSAGE_BYTES) : maxBytes)
+  return intoBatches(entries, MAX_BATCH_ENTRIES, ordered ? Math.min(maxBytes, OLD_MAX_MESSAGE_BYTES) : maxBytes)
 }
 
 /** Splits entries into sequences. A group is never split, and small groups share a sequence. */

@@ -3,7 +3,7 @@ import { toError } from '../../support/errors.ts'
 import type { Content, Key, Store } from '../contract.ts'
 import { PartialWriteError } from '../store-rules.ts'
 import { addition, hasExpired, hasVersion } from './expressions.ts'
-import { OBJECTS_IN_FLIGHT, pack } from './limits.ts'
+import { intoBatches, OBJECTS_IN_FLIGHT } from './limits.ts'
 import type { Parts } from './parts.ts'
 import { boundsOf, isLive, keyOf, type Row, setsOf, sortOf, toKey } from './rows.ts'
 import { Table } from './table.ts'
@@ -101,7 +101,7 @@ export function createStore(parts: Parts): Store {
         ScanIndexForward: !options.descending,
       })
       const sized = (reply.Items ?? []).map((row) => ({ row, bytes: Number(row.objBytes?.N ?? 0) }))
-      const [page = [], more] = pack(sized, options.limit, MAX_PAGE_BYTES)
+      const [page = [], more] = intoBatches(sized, options.limit, MAX_PAGE_BYTES)
       const items = await mapLimited(page, OBJECTS_IN_FLIGHT, ({ row }) =>
         values.toItem(row).catch((error) => {
           // One lost value must not make the rest of its partition unreadable.

@@ -84,7 +84,7 @@ export async function freeAbandoned(
   slots: readonly (TypedItem<Holder> | undefined)[],
 ): Promise<boolean> {
   const freed = await mapLimited(slots, READS_AT_ONCE, async (item) => {
-    if (!item || !(await isAbandoned(backend, item))) return false
+    if (!item || !(await isLeftBehind(backend, item))) return false
     return (await backend.store.swap({ partition: item.partition }, item.version, undefined)).swapped
   })
   return freed.includes(true)
@@ -109,7 +109,7 @@ export async function sweepSlots(connection: Connection, { limit }: SlotsNote): 
   if (slots.some((item) => item && item.ttlMs === undefined)) await planSweep(connection, limit)
 }
 
-async function isAbandoned({ engine }: Connection, item: TypedItem<Holder>): Promise<boolean> {
+async function isLeftBehind({ engine }: Connection, item: TypedItem<Holder>): Promise<boolean> {
   const { job, workflow } = fromValue(item)
   if (!job || !workflow || !Object.hasOwn(engine.config.connections, workflow.connection)) return false
   const home = await engine.connection(workflow.connection, workflow.tenant)

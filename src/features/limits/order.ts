@@ -13,7 +13,7 @@ const READS_AT_ONCE = 25
 const SKIPPING_PAGE = 4
 
 /** The lane that was last served at one priority. */
-const turnKey = (line: Line, rank: string) => keyOf<{ lane: string }>(`turns/${line.id}`, rank)
+const turnKey = (line: Line, rank: string) => keyOf<{ lane: string }>(`lines/${line.id}/turn`, rank)
 
 /**
  * Up to `count` jobs that are next, all of one priority. It leaves out paused queues, whose jobs must not take the turns

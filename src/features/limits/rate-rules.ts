@@ -1,4 +1,4 @@
-import type { JournalRef } from './journal.ts'
+import type { JournalRef } from './rate-journal.ts'
 import { Window, type WindowLog, type WindowSize } from './window.ts'
 
 /** The state of one rate limit. */

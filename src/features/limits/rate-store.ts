@@ -3,7 +3,7 @@ import type { Connection } from '../../runtime/engine.ts'
 import { keyOf, type TypedItem } from '../../store/keys.ts'
 import { fromValue, getItem, toValue } from '../../store/records.ts'
 import { sleep } from '../../support/clock.ts'
-import { JOURNAL_LIFE_MS, Journal, type JournalEntry } from './journal.ts'
+import { JOURNAL_LIFE_MS, type JournalEntry, RateJournal } from './rate-journal.ts'
 import type { RateRules, Update, Usage } from './rate-rules.ts'
 
 type Change<Answer = unknown> = (usage: Usage, now: number) => Update<Answer>
@@ -45,7 +45,7 @@ export class RateStore {
       const item = await getItem(connection, keyOf<Usage>(this.#partition))
       const base = item ? fromValue(item) : EMPTY
       const journal =
-        base.journal && (await new Journal(connection, this.#partition, base.journal, this.#keepMs).load())
+        base.journal && (await new RateJournal(connection, this.#partition, base.journal, this.#keepMs).load())
       const decide = (now: number, entries = journal?.entries ?? []) =>
         combine(
           changes,
@@ -112,7 +112,7 @@ function combine(changes: readonly Change[], initial: Usage, now: number): Combi
  * and the job asks for it again. Resolves with undefined if the caller has to start over.
  */
 async function append(
-  journal: Journal,
+  journal: RateJournal,
   { at, started, planned }: Omit<JournalEntry, 'id'>,
   decide: (earlier: JournalEntry[]) => Combined,
 ): Promise<unknown[] | undefined> {

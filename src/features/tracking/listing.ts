@@ -36,7 +36,7 @@ function entriesIn(
  * Most workflows wait, and entering the index of waiting jobs and leaving it are two writes. Where those are billed, a
  * workflow without a tenant saves them: it is listed apart from other jobs, and a list of waiting jobs looks there too.
  */
-export const isListedApart = (connection: Connection, { envelope }: JobState): boolean =>
+const isListedApart = (connection: Connection, { envelope }: JobState): boolean =>
   envelope.workflow === true && envelope.tenant === undefined && isMetered(connection)
 
 /** A job that has waited stays in that index until it ends, so that its further waits cost nothing. */

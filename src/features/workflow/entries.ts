@@ -34,7 +34,7 @@ export interface Pending extends Started {
 /** An operation that has ended. Of several entries for one operation and round, the first counts. */
 export type Ended = Started & OperationResult & { readonly tookMs: number; readonly is?: undefined }
 
-export type Entry =
+export type LogEntry =
   | Ended
   /** A later one for the same operation may have only the fields that changed. */
   | (OperationId & Partial<Pending> & { readonly is: 'pending' })
@@ -45,7 +45,7 @@ export type Entry =
 export interface Run {
   /** How many of the oldest entries are in pages, and no longer here. */
   readonly paged?: number | undefined
-  readonly tail?: readonly Entry[] | undefined
+  readonly tail?: readonly LogEntry[] | undefined
   /** The operations that wait, as long as they are few. */
   readonly pending?: readonly Pending[] | undefined
   /** Many operations have waited at once. They are in the log, and their outcomes may arrive as items of their own. */
@@ -71,15 +71,13 @@ export const withRun = (state: JobState, change: Run): JobState => ({ ...state, 
 
 export const isSame = (a: OperationId, b: OperationId): boolean => a.op === b.op && (a.round ?? 0) === (b.round ?? 0)
 
-export const lengthOf = ({ paged = 0, tail = [] }: Run): number => paged + tail.length
-
 export const hasFailed = ({ error, stored, isStopped }: OperationResult): boolean =>
   Boolean(error || stored?.isError || isStopped)
 
 export const endsInTail = (state: JobState, id: OperationId): boolean =>
   runOf(state).tail?.some((entry) => !entry.is && isSame(entry, id)) ?? false
 
-export const withEntries = (state: JobState, entries: readonly Entry[]): JobState =>
+export const withEntries = (state: JobState, entries: readonly LogEntry[]): JobState =>
   withRun(state, { tail: [...(runOf(state).tail ?? []), ...entries] })
 
 /** Adds an operation's outcome, unless the record already has one for it. */
@@ -100,7 +98,7 @@ export function withPending(
 ): JobState {
   if (operations.length === 0) return state
   const { pending = [], isWide } = runOf(state)
-  const toEntry = (operation: OperationId): Entry => ({ ...operation, is: 'pending' })
+  const toEntry = (operation: OperationId): LogEntry => ({ ...operation, is: 'pending' })
   if (isWide)
     return withEntries(
       state,

@@ -8,8 +8,8 @@ import type { HeldRecord } from '../tracking/held-record.ts'
 import { readArrivals } from './arrivals.ts'
 import {
   type Ended,
-  type Entry,
   hasFailed,
+  type LogEntry,
   type Pending,
   runOf,
   type Started,
@@ -156,7 +156,7 @@ export class Journal {
   }
 
   /** The entry that starts a new round of an operation, so that it runs again. */
-  voiding(op: string): Entry {
+  voiding(op: string): LogEntry {
     return { is: 'voided', op, round: (this.log.roundOf(op) ?? 0) + 1 }
   }
 

@@ -2,7 +2,7 @@ import type { JobState } from '../../model/job-state.ts'
 import { runIdOf } from '../../model/run-id.ts'
 import type { OperationId } from '../../model/wake.ts'
 import type { Connection } from '../../runtime/engine.ts'
-import { type Ended, type Entry, type Pending, type Run, runOf } from './entries.ts'
+import { type Ended, type LogEntry, type Pending, type Run, runOf } from './entries.ts'
 import { readPages } from './pages.ts'
 
 /** An outcome, and its place in the log. */
@@ -16,7 +16,7 @@ export const keyOfOperation = ({ op, round = 0 }: OperationId): string => (round
 /** What the entries of one run say: which operations have ended, which still wait, and which round each is in. */
 export class Log {
   readonly runId: string
-  readonly entries: Entry[] = []
+  readonly entries: LogEntry[] = []
   /** Called with each outcome that is added from now on. */
   onEnded: ((logged: Logged) => void) | undefined
   readonly #ended = new Map<string, Logged>()
@@ -70,7 +70,8 @@ export class Log {
 
   /** Takes in the entries that the record has gained, from this process or from wake-ups. */
   catchUp({ paged = 0, tail = [] }: Run): void {
-    for (let place = this.entries.length; place < paged + tail.length; place++) this.#add(tail[place - paged] as Entry)
+    for (let place = this.entries.length; place < paged + tail.length; place++)
+      this.#add(tail[place - paged] as LogEntry)
   }
 
   notePending(change: OperationId & Partial<Pending>): void {
@@ -80,7 +81,7 @@ export class Log {
     else this.#pending.set(key, { ...this.#pending.get(key), ...change } as Pending)
   }
 
-  #add(entry: Entry): void {
+  #add(entry: LogEntry): void {
     const place = this.entries.push(entry) - 1
     const key = keyOfOperation(entry)
     if (entry.is === 'voided') this.#rounds.set(entry.op, Math.max(entry.round ?? 0, this.roundOf(entry.op) ?? 0))
@@ -95,7 +96,7 @@ export class Log {
   }
 }
 
-const withoutMark = ({ is, ...rest }: Entry & { is: 'pending' }) => rest
+const withoutMark = ({ is, ...rest }: LogEntry & { is: 'pending' }) => rest
 
 /** A wake-up knows only when an operation ended, and not how it began. */
 function withStart(entry: Ended, { children, atMost, isSent, ...start }: Partial<Pending>): Ended {

@@ -1,5 +1,5 @@
-import { namedError } from '../../model/outcome.ts'
 import type { OperationResult } from '../../model/wake.ts'
+import { namedError } from '../../support/errors.ts'
 import { type Ended, hasFailed } from './entries.ts'
 import type { Journal } from './journal.ts'
 import { openResult } from './labels.ts'

@@ -8,7 +8,7 @@ import { BoundedCache } from '../../support/bounded-cache.ts'
 import { chunk } from '../../support/collections.ts'
 import { digest } from '../../support/ids.ts'
 import { memoizePer } from '../../support/memoize.ts'
-import { type Entry, runOf, withRun } from './entries.ts'
+import { type LogEntry, runOf, withRun } from './entries.ts'
 
 // What a run keeps outside its record: the older entries of its log, and its large results. Neither ever changes.
 
@@ -26,7 +26,7 @@ const CACHE_BYTES = 32 * 1024 * 1024
 type Content = Pick<OperationResult, 'value' | 'error'>
 
 interface Paged {
-  readonly entries: readonly Entry[]
+  readonly entries: readonly LogEntry[]
   readonly bytes: number
 }
 
@@ -45,7 +45,7 @@ export function needsPage(connection: Connection, state: JobState, willGrow: boo
 }
 
 /** The entries that have left the record, in order. */
-export async function readPages(connection: Connection, runId: string, paged = 0): Promise<readonly Entry[]> {
+export async function readPages(connection: Connection, runId: string, paged = 0): Promise<readonly LogEntry[]> {
   if (paged === 0) return []
   const cached = cacheOn(connection).get(runId) as Paged | undefined
   if (cached && cached.entries.length >= paged) return cached.entries.slice(0, paged)
@@ -71,7 +71,7 @@ export async function writePages(
   { store }: Connection,
   runId: string,
   from: number,
-  entries: readonly Entry[],
+  entries: readonly LogEntry[],
 ): Promise<void> {
   const pages = chunk(entries, MAX_PAGE_ENTRIES).map((own, index) => ({
     partition: partitionOf(runId),

@@ -29,7 +29,7 @@ const UNLESS_CLOSED = { member: 'closed', isIn: ['flags'] }
  * but an add to a set always succeeds, and its reply shows every earlier add. So each writer can check its own entry
  * against all that came before it.
  */
-export class Journal {
+export class RateJournal {
   readonly #connection: Connection
   readonly #key: Key
   readonly #openedAt: number
