@@ -20,6 +20,11 @@ export class UnreadableError extends Error {
   override name = 'UnreadableError'
 }
 
+/** A `catch` handler for code that shows what it can, and leaves out a value that no key opens. */
+export function unlessUnreadable(error: unknown): undefined {
+  if (!(error instanceof UnreadableError)) throw error
+}
+
 const ALGORITHM = 'aes-256-gcm'
 const NONCE_BYTES = 12
 const TAG_BYTES = 16

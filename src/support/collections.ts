@@ -4,6 +4,29 @@ export function chunk<T>(items: readonly T[], size: number): T[][] {
   return chunks
 }
 
+/** Splits items, in order, by count and by size. An item that is too large for a chunk gets one of its own. */
+export function chunkWithin<T>(
+  items: readonly T[],
+  maxCount: number,
+  maxSize: number,
+  sizeOf: (item: T) => number,
+): T[][] {
+  const chunks: T[][] = []
+  let current: T[] = []
+  let room = -1
+  for (const item of items) {
+    const size = sizeOf(item)
+    if (size > room || current.length === maxCount) {
+      current = []
+      chunks.push(current)
+      room = maxSize
+    }
+    current.push(item)
+    room -= size
+  }
+  return chunks
+}
+
 /** Like `Promise.all` over `map`, with at most `limit` tasks under way. After a rejection no more are started. */
 export async function mapLimited<T, R>(
   items: readonly T[],

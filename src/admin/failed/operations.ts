@@ -1,5 +1,5 @@
 import type { StoredFailure } from '../../features/failed/records.ts'
-import { UnreadableError } from '../../model/cipher.ts'
+import { unlessUnreadable } from '../../model/cipher.ts'
 import { HIDDEN_ERROR, readError } from '../../model/stored-error.ts'
 import { type Packed, unpack } from '../../model/values.ts'
 import type { Engine } from '../../runtime/engine.ts'
@@ -89,10 +89,6 @@ export async function describeFailure(
     tags: envelope.tracking?.tags,
     replayedAs: record.replayed?.id,
   }
-}
-
-function unlessUnreadable(error: unknown): undefined {
-  if (!(error instanceof UnreadableError)) throw error
 }
 
 /** Falls back to the raw JSON, because data that cannot be unpacked may be the reason why the job failed. */

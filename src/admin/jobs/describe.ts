@@ -4,8 +4,7 @@ import { isClosed, MAX_ATTEMPTS } from '../../features/tracking/state.ts'
 import { envelopeOf } from '../../features/tracking/store.ts'
 import { handOverFrom, inboxOf, ownerOfMessages, readMessages } from '../../features/workflow/inbox.ts'
 import { type TimelineOptions, timelineOf } from '../../features/workflow/timeline.ts'
-import type { Owner, Payload } from '../../model/cipher.ts'
-import { UnreadableError } from '../../model/cipher.ts'
+import { type Owner, type Payload, unlessUnreadable } from '../../model/cipher.ts'
 import type {
   AttemptRecord,
   JobRecord,
@@ -17,10 +16,10 @@ import type {
 import type { JobState } from '../../model/job-state.ts'
 import { runIdOf } from '../../model/run-id.ts'
 import { HIDDEN_ERROR, readError } from '../../model/stored-error.ts'
-import { unpack } from '../../model/values.ts'
 import type { Connection } from '../../runtime/engine.ts'
 import { timeOfId } from '../../support/ids.ts'
 import type { FailedJob } from '../failed/failed-job.ts'
+import { unpackOrRaw } from '../failed/operations.ts'
 
 export interface DescribeOptions extends TimelineOptions {
   /** If false, an encrypted job's data, progress, result, errors and steps are left out. */
@@ -131,18 +130,10 @@ export function describeFailedJob(failed: FailedJob): JobRecord {
   }
 }
 
-/** Undefined if no key opens it, or if it cannot be unpacked, which may be the very reason why the job failed. */
+/** Resolves with undefined if no key opens it. */
 async function openValue({ engine }: Connection, payload: Payload, owner: Owner): Promise<unknown> {
   const packed = await engine.cipher.open(payload, owner).catch(unlessUnreadable)
-  try {
-    return packed?.data === undefined ? undefined : unpack(packed)
-  } catch {
-    return packed?.data
-  }
-}
-
-function unlessUnreadable(error: unknown): undefined {
-  if (!(error instanceof UnreadableError)) throw error
+  return packed?.data === undefined ? undefined : unpackOrRaw(packed)
 }
 
 function waitingFor({ envelope, waitingFor: { limit, notifications } = {} }: JobState, now: number): WaitingFor {

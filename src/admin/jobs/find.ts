@@ -6,6 +6,7 @@ import type { JobRecord } from '../../model/job-record.ts'
 import { keyedId } from '../../model/keyed-id.ts'
 import { currentTenant, isVisible } from '../../runtime/context.ts'
 import type { Connection, Engine } from '../../runtime/engine.ts'
+import { UsageError } from '../../support/errors.ts'
 import { normalizeId } from '../../support/ids.ts'
 import { check, is } from '../../support/options.ts'
 import { describeFailure } from '../failed/operations.ts'
@@ -43,6 +44,9 @@ export async function findJob(
   const failure = reference[1] === undefined ? await findRecord(engine, reference[0] as string) : undefined
   return failure && describeFailedJob(await describeFailure(failure, { decrypt }))
 }
+
+export const notTracked = (id: string): UsageError =>
+  new UsageError(`There is no tracked job "${id}". Give its class "static tracked = true", or dispatch it with a key.`)
 
 function idsIn(given: unknown): string[] {
   check('The id of a job', given, is.text)

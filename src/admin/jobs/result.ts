@@ -7,10 +7,10 @@ import { unpack } from '../../model/values.ts'
 import { within } from '../../runtime/context.ts'
 import type { Connection, Engine } from '../../runtime/engine.ts'
 import { sleep, toMs } from '../../support/clock.ts'
-import { namedError, UsageError } from '../../support/errors.ts'
+import { namedError } from '../../support/errors.ts'
 import { memoizePer } from '../../support/memoize.ts'
 import { checkOptions, is } from '../../support/options.ts'
-import { findJob, findState } from './find.ts'
+import { findJob, findState, notTracked } from './find.ts'
 
 export interface ResultOptions {
   /** Seconds to wait. Default: no limit. */
@@ -33,9 +33,7 @@ export async function resultOfJob(engine: Engine, id: string, options: ResultOpt
   if (!found) {
     const { error } = (await findJob(engine, [id])) ?? {}
     if (error) throw reviveError(error)
-    throw new UsageError(
-      `There is no tracked job "${id}". Give its class "static tracked = true", or dispatch it with a key.`,
-    )
+    throw notTracked(id)
   }
   const { connection, state } = found
   const outcome = state.outcome ?? (await waitForEnd(connection, state.envelope, options))

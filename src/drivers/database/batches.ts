@@ -1,3 +1,4 @@
+import { chunkWithin } from '../../support/collections.ts'
 import { toError, UsageError } from '../../support/errors.ts'
 import type { EntryFailure } from '../contract.ts'
 
@@ -5,23 +6,9 @@ const MAX_ENTRIES = 5000
 // At three bytes a character, this still fits the smallest packet limit in common use, 4 MiB.
 const MAX_CHARACTERS = 1_000_000
 
-/** Splits entries into batches that each fit one request. A very long entry gets a batch of its own. */
-export function batches<Entry>(entries: readonly Entry[], lengthOf: (entry: Entry) => number): Entry[][] {
-  const all: Entry[][] = []
-  let batch: Entry[] | undefined
-  let characters = 0
-  for (const entry of entries) {
-    const length = lengthOf(entry)
-    if (!batch || batch.length === MAX_ENTRIES || characters + length > MAX_CHARACTERS) {
-      batch = []
-      all.push(batch)
-      characters = 0
-    }
-    batch.push(entry)
-    characters += length
-  }
-  return all
-}
+/** Splits entries into batches that each fit one request. */
+export const batches = <Entry>(entries: readonly Entry[], lengthOf: (entry: Entry) => number): Entry[][] =>
+  chunkWithin(entries, MAX_ENTRIES, MAX_CHARACTERS, lengthOf)
 
 /** Writes batches in order, and lists the entries of those that failed. */
 export async function writeBatches<Entry>(

@@ -1,3 +1,5 @@
+import { chunkWithin } from '../../support/collections.ts'
+
 /** The version of the key layout and of the records. Raise it with any change that an older release would misread. */
 export const FORMAT = 2
 /** The format while `upgrade` is under way. It shuts out the workers of an older release too. */
@@ -67,23 +69,9 @@ return section('memory') .. section('persistence')`,
 export const CHUNK_ENTRIES = 1000
 const CHUNK_CHARACTERS = 1024 * 1024
 
-/** Splits entries by count and by size. An entry that is too large for a chunk gets one of its own. */
-export function chunkBySize<T>(entries: readonly T[], sizeOf: (entry: T) => number): T[][] {
-  const chunks: T[][] = []
-  let current: T[] = []
-  let room = -1
-  for (const entry of entries) {
-    const size = sizeOf(entry)
-    if (size > room || current.length === CHUNK_ENTRIES) {
-      current = []
-      chunks.push(current)
-      room = CHUNK_CHARACTERS
-    }
-    current.push(entry)
-    room -= size
-  }
-  return chunks
-}
+/** Splits entries into chunks that each fit one script. */
+export const chunkBySize = <T>(entries: readonly T[], sizeOf: (entry: T) => number): T[][] =>
+  chunkWithin(entries, CHUNK_ENTRIES, CHUNK_CHARACTERS, sizeOf)
 
 /** Prefixes a string with its length in three digits, so that it needs no escaping. */
 export const counted = (text: string): string => String(text.length).padStart(3, '0') + text

@@ -17,24 +17,3 @@ export const REQUESTS_IN_FLIGHT = 50
 
 /** The same limit for S3. It is lower, since each request holds a large value in memory. */
 export const OBJECTS_IN_FLIGHT = 8
-
-/** Splits items, in order, into batches of at most `maxCount` items and `maxBytes`. */
-export function intoBatches<T extends { bytes: number }>(
-  items: readonly T[],
-  maxCount: number,
-  maxBytes: number,
-): T[][] {
-  const batches: T[][] = []
-  let batch: T[] | undefined
-  let bytes = 0
-  for (const item of items) {
-    if (!batch || batch.length === maxCount || bytes + item.bytes > maxBytes) {
-      batch = []
-      bytes = 0
-      batches.push(batch)
-    }
-    batch.push(item)
-    bytes += item.bytes
-  }
-  return batches
-}

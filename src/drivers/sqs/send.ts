@@ -1,4 +1,4 @@
-import { mapLimited } from '../../support/collections.ts'
+import { chunkWithin, mapLimited } from '../../support/collections.ts'
 import { toError } from '../../support/errors.ts'
 import type { EntryFailure, Message } from '../contract.ts'
 import { BatchCall, type BatchFailure, byIndex } from './batch-call.ts'
@@ -7,7 +7,6 @@ import {
   MAX_MESSAGE_BYTES,
   OBJECTS_IN_FLIGHT,
   OLD_MAX_MESSAGE_BYTES,
-  pack,
   REQUESTS_IN_FLIGHT,
 } from './limits.ts'
 import type { Parts } from './parts.ts'
@@ -30,6 +29,7 @@ interface Sequence {
   readonly entries: Entry[]
 }
 
+const bytesOf = ({ bytes }: Entry) => bytes
 const limitOf = ({ messageLimits }: Parts, queue: string) => messageLimits.get(queue) ?? MAX_MESSAGE_BYTES
 
 /** The size limit that SQS names when it refuses a message or a batch as too large. */
@@ -71,7 +71,7 @@ async function sendWithinLimits(parts: Parts, messages: readonly Message[]): Pro
       const ordered = isFifo((await parts.catalog.pair(queue)).main.name)
       const split = ordered
         ? keepGroupsTogether(ofQueue)
-        : intoBatches(ofQueue, MAX_BATCH_ENTRIES, limitOf(parts, queue))
+        : chunkWithin(ofQueue, MAX_BATCH_ENTRIES, limitOf(parts, queue), bytesOf)
       sequences.push(split.map((entries) => ({ queue, ordered, entries })))
     } catch (thrown) {
       for (const entry of ofQueue) fail(entry, thrown)
@@ -105,7 +105,12 @@ function toEntry(message: Message, index: number, maxBytes: number): Entry {
 
 /** On a FIFO queue, a message that may be refused as too large is sent alone, so that no later one overtakes it. */
 function toBatches({ entries, ordered }: Sequence, maxBytes: number): Entry[][] {
-  return intoBatches(entries, MAX_BATCH_ENTRIES, ordered ? Math.min(maxBytes, OLD_MAX_MESSAGE_BYTES) : maxBytes)
+  return chunkWithin(
+    entries,
+    MAX_BATCH_ENTRIES,
+    ordered ? Math.min(maxBytes, OLD_MAX_MESSAGE_BYTES) : maxBytes,
+    bytesOf,
+  )
 }
 
 /** Splits entries into sequences. A group is never split, and small groups share a sequence. */

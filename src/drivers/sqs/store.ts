@@ -1,9 +1,9 @@
-import { mapLimited } from '../../support/collections.ts'
+import { chunkWithin, mapLimited } from '../../support/collections.ts'
 import { toError } from '../../support/errors.ts'
 import type { Content, Key, Store } from '../contract.ts'
 import { PartialWriteError } from '../store-rules.ts'
 import { addition, hasExpired, hasVersion } from './expressions.ts'
-import { intoBatches, OBJECTS_IN_FLIGHT } from './limits.ts'
+import { OBJECTS_IN_FLIGHT } from './limits.ts'
 import type { Parts } from './parts.ts'
 import { boundsOf, isLive, keyOf, type Row, setsOf, sortOf, toKey } from './rows.ts'
 import { Table } from './table.ts'
@@ -100,16 +100,16 @@ export function createStore(parts: Parts): Store {
         Limit: options.limit,
         ScanIndexForward: !options.descending,
       })
-      const sized = (reply.Items ?? []).map((row) => ({ row, bytes: Number(row.objBytes?.N ?? 0) }))
-      const [page = [], more] = intoBatches(sized, options.limit, MAX_PAGE_BYTES)
-      const items = await mapLimited(page, OBJECTS_IN_FLIGHT, ({ row }) =>
+      const bytesOf = (row: Row) => Number(row.objBytes?.N ?? 0)
+      const [page = [], more] = chunkWithin(reply.Items ?? [], options.limit, MAX_PAGE_BYTES, bytesOf)
+      const items = await mapLimited(page, OBJECTS_IN_FLIGHT, (row) =>
         values.toItem(row).catch((error) => {
           // One lost value must not make the rest of its partition unreadable.
           if (!(error instanceof LostValueError)) throw error
           return void onError(error)
         }),
       )
-      const last = more ? page.at(-1)?.row : reply.LastEvaluatedKey
+      const last = more ? page.at(-1) : reply.LastEvaluatedKey
       return { items: items.filter((item) => item !== undefined), ...(last && { cursor: sortOf(last) }) }
     },
 

@@ -1,8 +1,8 @@
 import type { QueryCommandInput, WriteRequest } from '@aws-sdk/client-dynamodb'
-import { chunk, mapLimited } from '../../support/collections.ts'
+import { chunk, chunkWithin, mapLimited } from '../../support/collections.ts'
 import { toError, UsageError } from '../../support/errors.ts'
 import { ignoreErrors, isNamed } from './aws.ts'
-import { intoBatches, REQUESTS_IN_FLIGHT } from './limits.ts'
+import { REQUESTS_IN_FLIGHT } from './limits.ts'
 import type { Parts } from './parts.ts'
 import { MISSING_RESOURCE_REMEDY, SENDER_REMEDY } from './resources.ts'
 import { idOf, type Row } from './rows.ts'
@@ -95,8 +95,8 @@ export class Table {
   }
 
   #writeMany(writes: readonly WriteRequest[]): Promise<Unprocessed<WriteRequest> | undefined> {
-    const sized = writes.map((write) => ({ write, bytes: write.PutRequest?.Item?.val?.S?.length ?? 0 }))
-    const batches = intoBatches(sized, MAX_WRITES, MAX_WRITE_BYTES).map((batch) => batch.map(({ write }) => write))
+    const lengthOf = (write: WriteRequest) => write.PutRequest?.Item?.val?.S?.length ?? 0
+    const batches = chunkWithin(writes, MAX_WRITES, MAX_WRITE_BYTES, lengthOf)
     return this.#untilProcessed(batches, (batch) =>
       this.#request(
         async (db, table) =>
