@@ -85,7 +85,7 @@ describe('a customer-managed key', () => {
 
   test('may be used by CloudWatch Logs, and by each role only through a service', () => {
     expect(resolve(KeyPolicy, String).Statement.map(({ Principal }) => Principal.Service)).toContain(
-      'logs.AWS::Region.amazonaws.com',
+      'logs.AWS::Region.AWS::URLSuffix',
     )
     for (const role of ROLES) {
       expect(statementsOf(template, role).filter(({ Action }) => String(Action).includes('kms:'))).toMatchObject([
