@@ -5,6 +5,7 @@ import type { JobReference } from './admin/jobs/find.ts'
 import type { ListJobsOptions } from './admin/jobs/list.ts'
 import type { ResultOptions } from './admin/jobs/result.ts'
 import type { SendOptions } from './admin/jobs/send.ts'
+import { isBeingReplayed } from './delivery/attempt.ts'
 import { dispatchAll, dispatchOne } from './delivery/dispatch.ts'
 import { Transaction } from './delivery/transaction.ts'
 import type { QueueSize } from './drivers/contract.ts'
@@ -229,7 +230,7 @@ export class QueueManager {
 
   /** Publishes an event on a channel, for subscribers in every process. Resolves once the event is stored. */
   publish(channel: string, event: string, data?: unknown): Promise<void> {
-    return publishOn(this[ENGINE], channel, event, data)
+    return isBeingReplayed() ? Promise.resolve() : publishOn(this[ENGINE], channel, event, data)
   }
 
   /** Yields a channel's events in order, until `options.signal` aborts or the manager is closed. */

@@ -30,6 +30,12 @@ export function checkEffect(what: string, remedy: string, isRepeatSafe = false):
   )
 }
 
+/** Whether this is a workflow's own code, going over what an earlier delivery has run already. */
+export function isBeingReplayed(): boolean {
+  const attempt = replayedBy.get()
+  return attempt !== undefined && attempt === currentAttempt.get() && attempt.isReplaying
+}
+
 export const attemptOf = (job: AnyJob): Attempt => runningOf(job) as Attempt
 
 /** One run of the user's code, as the job's tenant and under its timeout. */

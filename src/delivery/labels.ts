@@ -62,6 +62,15 @@ export async function storedName(engine: Engine, Class: JobClass, what: string, 
   return isSealed(engine, Class) ? engine.cipher.hmac(String(value)) : String(value)
 }
 
+/** Encrypts a job whose class may not ask for that, because its data comes from a job that was encrypted. */
+export async function asEncrypted(engine: Engine, prepared: PreparedJob): Promise<PreparedJob> {
+  const { envelope } = prepared
+  if (envelope.sealed !== undefined || recorderFor(engine, envelope.job)) return prepared
+  const tags =
+    envelope.tracking?.tags && (await Promise.all(envelope.tracking.tags.map((tag) => engine.cipher.hmac(tag))))
+  return withFields(prepared, { ...(await engine.cipher.sealData(envelope)), tracking: { tags } })
+}
+
 export async function withTracking(
   engine: Engine,
   job: AnyJob,

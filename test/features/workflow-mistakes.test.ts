@@ -1,5 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
-import { currentTenant, dispatch, notify, queue, withTenant } from 'quayside'
+import { cache, currentTenant, dispatch, notify, publish, queue, RateLimited, withTenant } from 'quayside'
 import { drain } from 'quayside/testing'
 import { expect, test } from 'vitest'
 import { times } from '../support/times.ts'
@@ -134,4 +134,43 @@ test('an encrypted workflow that another producer started in the clear stores it
   await drain(manager)
   expect([await manager.result(id), runs]).toEqual([['SECRET', undefined], 1])
   expect(JSON.stringify(calls)).not.toContain('SECRET')
+})
+
+test('a job shares its limit with the same job called by an encrypted workflow', async () => {
+  const Limited = jobClass(() => {})
+  Limited.prototype.middleware = () => [new RateLimited(cache(), 'vendor', { max: 1, per: 60 })]
+  const Sealed = workflowClass((flow) => flow.call('a', new Limited()), { encrypted: true })
+  const { manager } = watched({ jobs: { Limited, Sealed }, encryptionKeys: [Buffer.alloc(32).toString('base64')] })
+  await manager.dispatch(new Limited())
+  const { id } = await manager.dispatch(new Sealed())
+  await drain(manager, { seconds: 30 })
+  expect((await manager.findJob(id)).status).toBe('waiting')
+  await drain(manager)
+  expect((await manager.findJob(id)).status).toBe('completed')
+})
+
+test("the replay of an encrypted workflow's child is encrypted too", async () => {
+  const Sealed = workflowClass((flow) => flow.call('a', new Child('SECRET')), { encrypted: true })
+  const { manager, calls } = watched({ jobs: { Child, Sealed }, encryptionKeys: [Buffer.alloc(32).toString('base64')] })
+  await resultOf(manager, new Sealed())
+  const { id } = await manager.replay((await manager.listJobs({ job: Child })).items[0].id)
+  await drain(manager)
+  expect(await manager.result(id)).toBe('SECRET')
+  expect(JSON.stringify(calls)).not.toContain('SECRET')
+})
+
+test('an event that is published outside a step is not published again by each replay', async () => {
+  const Flow = workflowClass(async (flow) => {
+    for (const name of ['a', 'b', 'c']) {
+      await publish('news', name)
+      await flow.sleep(name, 1)
+    }
+    await flow.step('end', () => publish('news', 'end'))
+  })
+  const { manager } = watched({ jobs: { Flow } })
+  await resultOf(manager, new Flow())
+  const events = []
+  for await (const { event } of manager.subscribe('news', { from: 'start' }))
+    if (events.push(event) && event === 'end') break
+  expect(events).toEqual(['a', 'b', 'c', 'end'])
 })

@@ -1,5 +1,6 @@
 import { enqueueOne } from '../../delivery/dispatch.ts'
 import { EnvelopeBuilder } from '../../delivery/envelope-builder.ts'
+import { asEncrypted } from '../../delivery/labels.ts'
 import { markReplayed } from '../../features/failed/records.ts'
 import { hasEnded } from '../../features/tracking/state.ts'
 import { envelopeOf } from '../../features/tracking/store.ts'
@@ -20,9 +21,10 @@ export async function replayJob(engine: Engine, id: string): Promise<DispatchRes
   if (!Class) throw new UsageError(`"${envelope.job}" is not among this config's jobs, so it cannot be replayed here.`)
   const data = unpack(await engine.cipher.open(envelope, envelope))
   const result = await within({ ...currentContext(), tenant: envelope.tenant }, async () => {
-    const job = await new EnvelopeBuilder(engine, { queue, connection }, envelope.priority).job(
+    const built = await new EnvelopeBuilder(engine, { queue, connection }, envelope.priority).job(
       Object.assign(makeJob(Class, data), { data }),
     )
+    const job = envelope.sealed === undefined ? built : await asEncrypted(engine, built)
     // The tags of its dispatch are known only as they were stored.
     const tags = envelope.tracking?.tags ?? job.envelope.tracking?.tags
     return enqueueOne(engine, withFields(job, { group: envelope.group, tracking: { tags } }), {})

@@ -57,17 +57,19 @@ export abstract class Limit implements JobMiddleware {
     if (attempt.isFailedHook) return next(job)
     const { context, connection, envelope } = attempt
     const { cipher } = connection.engine
-    const isSecret = envelope.sealed !== undefined
-    // An encrypted class may name a shared key too, and both must find the same limit.
-    const key = isSecret || (this.#isShared && (await cipher.hasKeys())) ? await cipher.hmac(this.#key) : this.#key
+    // Every job that names a limit must store its key in the same form. So that form cannot depend on whether this one
+    // is encrypted: another class may share the key, and an encrypted workflow may call a class that is not.
+    const isHashed = this.#isShared ? await cipher.hasKeys() : context.Class?.encrypted
+    const key = isHashed ? await cipher.hmac(this.#key) : this.#key
     const decision = await excludeFromTimeout(this.admit(await this.#scopeOf(attempt, key)))
     if (typeof decision === 'function') return decision(() => next(job))
+    const shownKey = envelope.sealed === undefined ? this.#key : await cipher.hmac(this.#key)
     // An outcome that was chosen earlier takes precedence, so the job does not wait for this limit.
     if (attempt.choice || attempt.isAborted) return
     // A workflow meets its middleware each time that it wakes, and must not be dropped half done.
     const isUnderWay = context.state?.run !== undefined
     if (this.#options.whenBusy === 'skip' && !decision.mustWait && !isUnderWay) return
-    context.heldBy = isSecret ? key : this.#key
+    context.heldBy = shownKey
     const wait = decision.join
     if (wait) context.line = { id: wait.line.id, join: async (next) => (await loadLimits()).join(context, next, wait) }
     job.defer(decision.waitSeconds)

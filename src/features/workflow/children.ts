@@ -1,6 +1,7 @@
 import { EnvelopeBuilder } from '../../delivery/envelope-builder.ts'
 import { connectionFrom, enqueueAll, toFollowUp } from '../../delivery/follow-up.ts'
 import type { JobContext } from '../../delivery/job-context.ts'
+import { asEncrypted } from '../../delivery/labels.ts'
 import { sendWake, wakeFor } from '../../delivery/wake.ts'
 import type { Envelope } from '../../model/envelope.ts'
 import type { AnyJob } from '../../model/job.ts'
@@ -30,7 +31,8 @@ export async function prepareChild(parent: JobContext, call: Call, job: AnyJob):
     isPrivate ? undefined : { connection: name },
     id,
   )
-  const prepared = envelope.sealed === undefined ? built : await sealed(connection, built)
+  // The children of an encrypted workflow are made from its data, so they are encrypted too.
+  const prepared = envelope.sealed === undefined ? built : await asEncrypted(engine, built)
   // A workflow that runs inline has no queue that a worker elsewhere could wake it through, so its children run inline too.
   if (isPrivate) engine.inlineClasses.set(prepared.envelope.job, prepared.Class)
   const home = isPrivate ? name : (toFollowUp(engine, name, prepared).connection ?? name)
@@ -50,15 +52,6 @@ export async function prepareChild(parent: JobContext, call: Call, job: AnyJob):
       generation: call.round,
     },
   )
-}
-
-/** The children of an encrypted workflow are made from its data, so they are encrypted too. */
-async function sealed({ engine }: Connection, child: PreparedJob): Promise<PreparedJob> {
-  const { envelope } = child
-  if (envelope.sealed !== undefined || recorderFor(engine, envelope.job)) return child
-  const tags =
-    envelope.tracking?.tags && (await Promise.all(envelope.tracking.tags.map((tag) => engine.cipher.hmac(tag))))
-  return withFields(child, { ...(await engine.cipher.sealData(envelope)), tracking: { tags } })
 }
 
 /** The children must share a connection. */
