@@ -56,6 +56,7 @@ const FIELD = /(?<!(?:const|let|var|static) )\b([a-z]\w*)(?: ?=|",) ?(?:[1-9'"`[
 
 // Looking for misspellings is slow, so a class that has passed is not looked at again.
 const passedClasses = new WeakSet<JobClass>()
+const passedSources = new WeakSet<JobClass>()
 const passedFields = new WeakSet<JobClass>()
 
 /** Refuses a class that has an invalid setting, or one that would be ignored. */
@@ -88,11 +89,12 @@ export function checkFields(job: AnyJob, name: string): void {
  * only if the class's source gives a plain value to a name that looks like a setting.
  */
 export function checkFieldsEarly(Class: JobClass, name: string): void {
-  if (passedFields.has(Class)) return
+  if (passedSources.has(Class)) return
   const looksSet = (Owner: JobClass) =>
     [...sourceOf(Owner).matchAll(FIELD)].some(([, key = '']) => unsetSettingLike({ Class, name, Owner }, key))
   const job = lineageOf(Class).some(looksSet) && tryToMake(Class)
   if (job) refuse(fieldProblems(job, name))
+  passedSources.add(Class)
 }
 
 /** A constructor that needs real arguments has its fields checked when its first job is dispatched or run. */

@@ -1,3 +1,4 @@
+import type { DeliveryContext } from '../../delivery/job-context.ts'
 import { sendOrParkOne } from '../../delivery/send.ts'
 import type { Content, Item } from '../../drivers/contract.ts'
 import { type Envelope, lifeOf } from '../../model/envelope.ts'
@@ -127,8 +128,11 @@ export async function renewLock(
 }
 
 /** For a job that is already in the queue, because another job held its lock when it was sent, or the lock lapsed. */
-export async function takeLockLate(connection: Connection, envelope: Envelope, ttlMs?: number): Promise<boolean> {
+export async function takeLockLate(job: DeliveryContext, ttlMs?: number): Promise<boolean> {
+  const { connection, envelope, delivery } = job
   if (!envelope.unique) return true
+  // If the reservation has lapsed, another worker may have finished the job, and nothing would free a new lock.
+  if (job.poll.hasLostReservation?.(delivery)) return false
   const lifeMs = ttlMs ?? envelope.unique.forMs
   const other = await putUnlessTaken(connection, lockKey(envelope), sentLock(envelope, lifeMs))
   if (!other) return true

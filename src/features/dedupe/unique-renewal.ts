@@ -21,9 +21,7 @@ export async function withUniqueLock<Result>(job: DeliveryContext, run: () => Pr
   // A job that has waited may have a lock that never lapses, or may have lost it.
   if (envelope.hop || envelope.workflow || leftMs < timeoutMs + MARGIN_MS) {
     leftMs = timeoutMs + forMs
-    const isHeld = await renewLock(connection, envelope, leftMs)
-    // If the reservation has lapsed, another worker may have finished the job, and nothing would free a new lock.
-    if (!isHeld && !job.poll.hasLostReservation?.(job.delivery)) await takeLockLate(connection, envelope, leftMs)
+    if (!(await renewLock(connection, envelope, leftMs))) await takeLockLate(job, leftMs)
   }
 
   let renewing: Promise<unknown> | undefined

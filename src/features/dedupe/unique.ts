@@ -1,4 +1,4 @@
-import type { JobContext } from '../../delivery/job-context.ts'
+import type { DeliveryContext, JobContext } from '../../delivery/job-context.ts'
 import { deferral, type FinalOutcome, type Outcome } from '../../model/outcome.ts'
 import { sendStandby, wasRevoked } from './standby.ts'
 import { takeLockLate, unlock } from './unique-lock.ts'
@@ -8,10 +8,10 @@ const LONGEST_LOCK_WAIT_SECONDS = 30
 // A unique job holds a lock from its dispatch to its end. A dispatch that finds the lock taken is a duplicate.
 
 /** Decides about a duplicate that was sent anyway, because a batch counts it or other work depends on it. */
-export async function checkDuplicate(job: JobContext): Promise<Outcome | undefined> {
+export async function checkDuplicate(job: DeliveryContext): Promise<Outcome | undefined> {
   const { connection, envelope } = job
   if (envelope.batch) return { kind: 'skipped', reason: 'duplicate' }
-  const mayRun = connection.config.inline || (await takeLockLate(connection, envelope))
+  const mayRun = connection.config.inline || (await takeLockLate(job))
   if (!mayRun) return deferral(Math.min(LONGEST_LOCK_WAIT_SECONDS, 2 ** (envelope.hop ?? 0)))
   job.carry({ duplicate: undefined })
   return undefined
