@@ -33,7 +33,7 @@ function checkBatch(batch, demand) {
     demand('counted once', totalJobs === members.length, `of ${members.length} members, ${about}`)
   }
   // A member that has crashed since may have halted the batch again.
-  if (batch.isRetried && recorded === 0) {
+  if (batch.retriedAt && recorded === 0) {
     const [missing] = members.filter(({ hasCompleted }) => !hasCompleted)
     demand('retrying a batch', !missing && onSuccess.hasEnded, `${missing ?? 'onSuccess'} did not run in ${about}`)
   }
@@ -48,7 +48,8 @@ function checkBatch(batch, demand) {
   const isRevived = members.some(({ retriesByHand }) => retriesByHand > 0)
   for (const sight of onFinished.sights.filter(({ id }) => id)) {
     demand('callbacks', sight.pendingJobs === 0 || isRevived, `onFinished came early in ${about}`)
-    const isActedOn = sight.failedJobs === 0 || allowFailures || sight.cancelled
+    // A retry lifts the cancel, and the members that were kept may end before the failed one has run again.
+    const isActedOn = sight.failedJobs === 0 || allowFailures || sight.cancelled || sight.at >= batch.retriedAt
     demand('callbacks', isActedOn, `onFinished came before the cancel in ${about}`)
   }
 }

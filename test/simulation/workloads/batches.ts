@@ -51,7 +51,7 @@ export async function haltAndRetry(world) {
       const subject = world.subjects[failure.data?.n]
       if (subject?.batch === batch) noteRetry(subject, failure)
     }
-    batch.isRetried = true
+    batch.retriedAt ??= world.time.now
     return retryBatch(engineOf(manager), { batchId: batch.id })
   }
   if (batch.id)
