@@ -68,7 +68,7 @@ export function finishDeliveries(dialect: Dialect, table: string, settlements: r
     else gone.push(parseReceipt(settlement.delivery))
   }
   return [
-    ...dialect.keyed({ table, where: HELD }, gone),
+    ...(dialect.deleteHeld?.(table, gone) ?? dialect.keyed({ table, where: HELD }, gone)),
     ...dialect.keyed({ table, where: HELD, set: `receipt = NULL, available_at = :now + :delay, ${SET_WAITING}` }, kept),
   ]
 }

@@ -80,6 +80,8 @@ export interface Dialect {
   bind(template: string, params?: Params): Statement
   insert(insert: Insert, rows: readonly Params[]): Statement[]
   keyed(keyed: Keyed, rows: readonly Params[]): Statement[]
+  /** Deletes rows by their `id` and `receipt`, where `keyed` would be slow for that. */
+  deleteHeld?(table: string, rows: readonly Params[]): Statement[]
   /** Runs a SELECT once for each row of parameters. The results come together, in no particular order. */
   selectForEach(template: string, rows: readonly Params[]): Statement[]
   /** Runs a claim once for each row of parameters. It is absent if the database has no UPDATE … RETURNING. */

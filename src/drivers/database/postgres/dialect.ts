@@ -91,6 +91,17 @@ function claim({ table, set, selectIds, returning }: Claim, rows: readonly Param
   )
 }
 
+/**
+ * A queue is often empty when its statistics are taken, and the planner would then join by comparing every row with
+ * every key. `IS TRUE` keeps it from making a join of this, so it hashes the keys.
+ */
+const deleteHeld = (table: string, rows: readonly Params[]) =>
+  forRows(
+    rows,
+    (source) =>
+      `DELETE FROM ${table} WHERE id = ANY (ARRAY(SELECT :id FROM ${source})) AND ((id, receipt) IN (SELECT :id, :receipt FROM ${source})) IS TRUE`,
+  )
+
 export function postgresDialect(schema: string | undefined): Dialect {
   const table = (name: string) => (schema ? `${quote(schema)}.${quote(name)}` : quote(name))
   const createSchema = schema && `CREATE SCHEMA IF NOT EXISTS ${quote(schema)}`
@@ -113,6 +124,7 @@ export function postgresDialect(schema: string | undefined): Dialect {
     selectForEach: (select, rows) =>
       forRows(rows, (source) => `SELECT found.* FROM ${source}, LATERAL (${select}) AS found`),
     claim,
+    deleteHeld,
     announce: ({ sql, params }, topics) => ({
       sql: `WITH written AS (${sql}) SELECT pg_notify('${CHANNEL}', topic)::text FROM unnest($${params.length + 1}::text::text[]) AS topic`,
       params: [...params, toArray(topics)],
