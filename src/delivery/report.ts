@@ -1,4 +1,4 @@
-import type { Envelope } from '../model/envelope.ts'
+import { type Envelope, hasSecretErrors } from '../model/envelope.ts'
 import type { Outcome } from '../model/outcome.ts'
 import type { OutgoingJob } from '../model/outgoing.ts'
 import type { Connection } from '../runtime/engine.ts'
@@ -7,8 +7,7 @@ import { countOutcome, countStart } from '../telemetry/counter.ts'
 import type { JobContext } from './job-context.ts'
 
 function jobEvent(connection: Connection, envelope: Envelope, queue: string): JobEvent {
-  const { id, job, tenant, batch, attempts = 0, sealed } = envelope
-  const encrypted = sealed !== undefined || envelope.sealsErrors === true
+  const { id, job, tenant, batch, attempts = 0 } = envelope
   const event: JobEvent = {
     id,
     job,
@@ -17,7 +16,7 @@ function jobEvent(connection: Connection, envelope: Envelope, queue: string): Jo
     tenant,
     batchId: batch?.id,
     attempt: attempts + 1,
-    encrypted,
+    encrypted: hasSecretErrors(envelope),
   }
   if (envelope.tracking?.tags) event.tags = envelope.tracking.tags
   if (connection.engine.appVersion) event.appVersion = connection.engine.appVersion

@@ -30,7 +30,7 @@ export async function execute(job: JobContext, Class: JobClass, policy: Policy):
   reportStart(job)
   const startedAt = connection.clock.now()
   const run = () => attempt.run(() => buildAndRun(attempt, Class, packed))
-  const ended = await (isTracing() ? traceRun(job.envelope, job.queue, run) : run())
+  const ended = await (isTracing() ? traceRun(job, run) : run())
   job.durationMs = connection.clock.now() - startedAt
   if (attempt.output) await attempt.output.close()
   job.poll.deadline?.noteFinished(job.durationMs)

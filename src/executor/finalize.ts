@@ -10,7 +10,7 @@ import { retireLinks } from '../features/chain/pages.ts'
 import { noteCompleted } from '../features/completed/completed.ts'
 import { recordFailure } from '../features/failed/records.ts'
 import { deleteResults, expireResults } from '../features/steps/results.ts'
-import { lifeOf } from '../model/envelope.ts'
+import { hasSecretErrors, lifeOf } from '../model/envelope.ts'
 import { CANCELLED, type FailedOutcome, type FailureReason, type FinalOutcome, failure } from '../model/outcome.ts'
 import type { OutgoingJob } from '../model/outgoing.ts'
 import { readError, reviveError } from '../model/stored-error.ts'
@@ -101,7 +101,7 @@ async function announceFailure(job: JobContext, outcome: FailedOutcome, thrown: 
   if (!Class || (await killsItsWorkerInFailedHook(job))) return
   const hook = await callFailedHook(job, error)
   if (!hook) return
-  const detail = envelope.sealed ? '.' : `: ${hook.error.message}`
+  const detail = hasSecretErrors(job.envelope) ? '.' : `: ${hook.error.message}`
   connection.engine.events.report(
     new Error(`failed() of ${envelope.job} ${envelope.id} ${hook.reason}${detail}`, { cause: hook.error }),
   )

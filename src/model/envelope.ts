@@ -152,6 +152,10 @@ export function headerOf({ data, types, sealed, chain, onFailure, ...header }: E
   return header
 }
 
+/** Whether the job's errors may quote encrypted data, and so must stay out of logs and traces. */
+export const hasSecretErrors = ({ sealed, sealsErrors }: Envelope): boolean =>
+  sealed !== undefined || sealsErrors === true
+
 /** A job that is sent later, by a worker. */
 export interface Link {
   queue: string

@@ -1,5 +1,5 @@
 import type { Context, Span } from '@opentelemetry/api'
-import type { Envelope } from '../model/envelope.ts'
+import { type Envelope, hasSecretErrors } from '../model/envelope.ts'
 import { lazy } from '../support/collections.ts'
 import { toError } from '../support/errors.ts'
 
@@ -50,12 +50,12 @@ function dispatchContext(api: Api, { trace }: Envelope): Context {
 
 /** Runs an attempt in a span that continues the dispatcher's trace. */
 export async function traceRun<Result extends { kind: string; error?: Error }>(
-  envelope: Envelope,
-  queue: string,
+  job: { readonly envelope: Envelope; readonly queue: string },
   run: () => Promise<Result>,
 ): Promise<Result> {
   const api = await loadApi()
   if (!api) return run()
+  const { envelope, queue } = job
   const parent = dispatchContext(api, envelope)
   const dispatch = envelope.trace && api.trace.getSpanContext(parent)
   const options = {
@@ -66,8 +66,10 @@ export async function traceRun<Result extends { kind: string; error?: Error }>(
   return api.trace.getTracer('quayside').startActiveSpan(`run ${envelope.job}`, options, parent, async (span: Span) => {
     const noteError = (error: Error) => {
       span.setStatus({ code: api.SpanStatusCode.ERROR })
-      span.setAttribute('error.type', envelope.sealed ? '_OTHER' : typeOf(error))
-      if (!envelope.sealed) span.recordException(error)
+      // A workflow may have been given an encrypted child's error since the run began.
+      const isSecret = hasSecretErrors(job.envelope)
+      span.setAttribute('error.type', isSecret ? '_OTHER' : typeOf(error))
+      if (!isSecret) span.recordException(error)
     }
     try {
       const result = await run()

@@ -8,6 +8,7 @@ import { drain } from 'quayside/testing'
 import { afterEach, expect, test } from 'vitest'
 import { engineOf } from '../../src/runtime/engine.ts'
 import { jobClass, raise } from './app.ts'
+import { workflowClass } from './suites/workflows.ts'
 
 const TRACE_ID = '5759e988bd862e3fe1be46a994272793'
 const SPAN_ID = '53995c3f42cd8ad8'
@@ -54,6 +55,17 @@ test.for([false, true])("a span has the job's error unless the job is encrypted 
   const { status, events, attributes } = spans()[1]
   expect(status.code).toBe(SpanStatusCode.ERROR)
   expect(JSON.stringify([status, events, attributes]).includes('4242')).toBe(!encrypted)
+})
+
+test("a workflow's span leaves out an error that it has from an encrypted child", async () => {
+  const { Work, manager, spans } = await traced(null, () => raise('Card 4242 was declined'), { encrypted: true })
+  const Flow = workflowClass((flow) => flow.call('pay', new Work()))
+  manager.jobs.register({ Flow })
+  await dispatch(new Flow())
+  await drain(manager)
+  const { status, events, attributes } = spans().findLast(({ name }) => name === 'run Flow')
+  expect(status.code).toBe(SpanStatusCode.ERROR)
+  expect(JSON.stringify([status, events, attributes])).not.toContain('Card 4242')
 })
 
 test.for([
