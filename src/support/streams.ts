@@ -51,3 +51,14 @@ export async function* inPages<T>(
   }
   if (page.length > 0) yield page
 }
+
+/** Takes up to `count` values, and leaves the generator open for the rest. */
+export async function pull<T>(values: AsyncGenerator<T>, count: number): Promise<T[]> {
+  const first: T[] = []
+  while (first.length < count) {
+    const next = await values.next()
+    if (next.done) break
+    first.push(next.value)
+  }
+  return first
+}

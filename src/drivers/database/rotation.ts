@@ -1,5 +1,6 @@
 import type { Clock } from '../../support/clock.ts'
 import { lazy } from '../../support/collections.ts'
+import { pull } from '../../support/streams.ts'
 import type { Store } from '../contract.ts'
 import { type ClaimedRow, type Lanes, type Overview, PLAIN, RANKS, readyLane } from './lanes.ts'
 
@@ -91,7 +92,7 @@ export class Rotation {
     const unserved = this.#onceRound(request, rank, lastTurns[rank])
     let served: string[] = []
     for (let room = limit - taken.length; room > 0; room = limit - taken.length) {
-      const line = [...(await firstOf(unserved, room)), ...served]
+      const line = [...(await pull(unserved, room)), ...served]
       const lanes = line.splice(0, room)
       if (lanes.length === 0) return
       const [each, extra] = [Math.floor(room / lanes.length), room % lanes.length]
@@ -122,15 +123,4 @@ export class Rotation {
     if (span.first === span.last) yield span.first
     else yield* this.#lanes.between(this.#queue, after, upTo < span.last ? upTo : span.last, limit)
   }
-}
-
-/** Takes up to `count` values, and leaves the generator open for the rest. */
-async function firstOf(values: AsyncGenerator<string>, count: number): Promise<string[]> {
-  const first: string[] = []
-  while (first.length < count) {
-    const next = await values.next()
-    if (next.done) break
-    first.push(next.value)
-  }
-  return first
 }

@@ -11,6 +11,7 @@ import type { Engine } from '../../runtime/engine.ts'
 import { isRecorded } from '../../runtime/recorder.ts'
 import { UsageError } from '../../support/errors.ts'
 import { check, is, rule } from '../../support/options.ts'
+import { pull } from '../../support/streams.ts'
 import { Batch, loadBookkeeping, sourceOf, unstarted } from './batch.ts'
 import type { CallbackArguments, CallbackClass, ValidatedClass } from './callback-data.ts'
 import type { BatchEntry } from './entries.ts'
@@ -130,7 +131,7 @@ export class BatchBuilder {
     // An array is validated completely before anything is sent. From a stream only the first job is read now, to find
     // the connection.
     const loaded =
-      Array.isArray(this.#entries) || transaction || fake ? await Array.fromAsync(stream) : await firstOf(stream)
+      Array.isArray(this.#entries) || transaction || fake ? await Array.fromAsync(stream) : await pull(stream, 1)
 
     const name = this.#options.connection ?? loaded[0]?.connection ?? engine.defaultName
     const header = await this.#header(id, name, builder)
@@ -178,11 +179,6 @@ export class BatchBuilder {
     const createdAt = this.#engine.clock.now()
     return { name: this.#name, tenant: members.tenant, queue, createdAt, allowFailures: this.#allowFailures, callbacks }
   }
-}
-
-async function firstOf(stream: AsyncGenerator<PreparedJob>): Promise<PreparedJob[]> {
-  const first = await stream.next()
-  return first.done ? [] : [first.value]
 }
 
 async function* concat(head: readonly PreparedJob[], rest: AsyncIterable<PreparedJob>): AsyncGenerator<PreparedJob> {

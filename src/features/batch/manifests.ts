@@ -5,6 +5,7 @@ import { checkJob, classOf } from '../../model/job-class.ts'
 import { pack } from '../../model/values.ts'
 import { fromValue, toValue } from '../../store/records.ts'
 import { scan } from '../../store/scan.ts'
+import { chunkWithin } from '../../support/collections.ts'
 import { digest } from '../../support/ids.ts'
 import { addKey } from './counting.ts'
 import type { BatchEntry } from './entries.ts'
@@ -91,7 +92,7 @@ export class Manifests {
   /** Assigns new entries to new shards. A shard's name is a hash of its entries, unless `nameOf` is given. */
   place(entries: readonly Identified[], call: Manifest['call'], nameOf?: (position: number) => string): Placement[] {
     const fresh = entries.filter(({ identity }) => !this.#placements.has(identity))
-    for (const [position, own] of intoShards(fresh).entries()) {
+    for (const [position, own] of chunkWithin(fresh, Infinity, SHARD_SIZE, ({ size }) => size).entries()) {
       const manifest: Manifest = { entries: own.map(({ identity, size }) => [identity, size]), call }
       const size = own.reduce((sum, it) => sum + it.size, 0)
       const name = nameOf?.(position) ?? digest(JSON.stringify(manifest.entries)).slice(0, 9)
@@ -140,17 +141,3 @@ const linksOf = (entry: BatchEntry): readonly unknown[] => (Array.isArray(entry)
 
 /** 72 bits tell the entries of one member apart, and keep a manifest small. */
 const shorten = (text: string) => digest(text).slice(0, 12)
-
-function intoShards(entries: readonly Identified[]): Identified[][] {
-  const shards: Identified[][] = []
-  let size = Infinity
-  for (const entry of entries) {
-    if (size + entry.size > SHARD_SIZE) {
-      shards.push([])
-      size = 0
-    }
-    shards.at(-1)?.push(entry)
-    size += entry.size
-  }
-  return shards
-}
