@@ -94,7 +94,8 @@ export async function sortCrashedLast<Sequence extends readonly [Delivery, ...De
     const [{ receiveCount, queue, dead }] = sequence
     const isLastChance = !dead && receiveCount >= transport.maxDeliveries && !transport.capabilities(queue).ordered
     const maxRunning = isLastChance ? 1 : dead ? Infinity : (MAX_RUNNING[starts] ?? 1)
-    // A likely killer goes last, or it would keep the others from ever running. A last chance goes before new killers.
+    // A likely killer goes last, or it would keep the others from ever running. A job that is on its last delivery goes
+    // first, since it cannot afford to die beside another.
     return {
       sequence,
       maxRunning,

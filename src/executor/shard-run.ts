@@ -24,7 +24,7 @@ export interface RunContext extends TickContext {
 
 interface RunOptions extends RunContext {
   readonly connection: Connection
-  /** A tick, as against the job that catches up. */
+  /** True in a tick, and false in the job that catches up. */
   readonly isTick: boolean
 }
 
@@ -36,7 +36,9 @@ export class ShardRun {
   #note: BacklogNote | undefined
   #cursor: string | undefined
   #dueAt: number
-  /** A tick that begins in the middle of a shard also owes the part before that its visit of this minute. */
+  /**
+   * Set if a tick began in the middle of the shard. At the end it starts again, so that the first part is not left out.
+   */
   #wrapsAround = false
   #isUnfinished = false
   #isLockedOut = false

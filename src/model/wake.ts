@@ -47,7 +47,10 @@ export interface Question {
   readonly until: number
   /** The position from which notifications count. A wait of format 2 has none, and hears them all. */
   readonly since?: string | undefined
-  /** An earlier one counts too, if no run had waited for its key, or with `old` also if it has format 2. */
+  /**
+   * Lets a notification from before `since` count if no run had waited for its key. `old` also lets one of format 2
+   * count.
+   */
   readonly early?: 'unheard' | 'old' | undefined
 }
 

@@ -51,7 +51,10 @@ export function shardedIndex<Value>(name: string, shards = 4) {
 
 const lastCode = (id: string) => id.charCodeAt(id.length - 1)
 
-/** The codes of the sixteen hex digits fill four or eight shards evenly, once a UUID's "a" is moved to the last. */
+/**
+ * The character codes of the hex digits leave the last shard too empty. So a UUID that ends in "a" is moved there,
+ * which makes four or eight shards even.
+ */
 export const hasMoved = (id: string): boolean => /-[\da-f]{11}a$/.test(id)
 
 /** State that guards against duplicates must outlive the oldest message that SQS keeps, which is 14 days. */

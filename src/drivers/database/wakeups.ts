@@ -10,8 +10,9 @@ export class Wakeups {
   readonly #poll: SharedPoll | undefined
   /** Distinguishes this table's notifications from those of other tables and tenants. */
   readonly #prefix: string
-  /** The queues with a message that has ended no wait, and those with one that no read has looked for. */
+  /** The queues that have got a message since the last read or wait. The next wait for one of them ends at once. */
   readonly #unseen = new Set<string>()
+  /** The queues that have got a message since they were last read. */
   readonly #unread = new Set<string>()
   readonly #watched = new Set<string>()
   readonly #waiters = new Map<() => void, readonly string[]>()

@@ -74,7 +74,7 @@ export async function sendAgain(batch: BatchRef, items: readonly KeptMember[]): 
   )
 }
 
-/** What was skipped may have been a second delivery of a member that ran. */
+/** Leaves out the members that have run, since what was kept may have been only a second delivery of one. */
 async function withoutEnded({ connection, id }: BatchRef, items: readonly KeptMember[]): Promise<KeptMember[]> {
   const placeOf = ({ sort = '' }: KeptMember) => sort.split('/') as [shard: string, index: string]
   const names = [...new Set(items.map((item) => placeOf(item)[0]))]

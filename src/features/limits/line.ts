@@ -18,7 +18,7 @@ export interface LineNote {
   readonly batches: readonly string[]
   /** The shortest `retryFor` of the jobs that have joined. */
   readonly retryForMs?: number | undefined
-  /** Some lane is a tenant's. */
+  /** The limit is global and a tenant's job has joined, so the lanes must take turns. */
   readonly hasTenants?: boolean | undefined
   /** When the line was opened, or last sent a job to see whether its limit still applies. */
   readonly checkedAt?: number | undefined

@@ -121,7 +121,9 @@ export class Lock {
     return false
   }
 
-  /** A new job may slip in before a woken one once, and not if that breaks the order of priorities or of tenants. */
+  /**
+   * A new job may overtake a woken one only once, and never if that would break the order of priorities or of tenants.
+   */
   #mustNotBeOvertaken({ overtaken, envelope: { priority, tenant } }: WaitingJob): boolean {
     return Boolean(overtaken || priority === 'high' || (this.limit.isGlobal && tenant !== undefined))
   }

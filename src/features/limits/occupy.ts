@@ -58,7 +58,7 @@ export async function occupySlot(scope: LimitScope, options: ConcurrencyOptions)
       )
     }
   }
-  // The tick does this for the jobs in a line.
+  // The tick frees abandoned slots only for the jobs in a line, so a job that joins none must do it itself.
   if (!willJoin && (await freeAbandoned(lock, found))) return occupySlot(scope, options)
 
   const seconds = Math.min(LONGEST_WAIT_SECONDS, 1.5 ** (envelope.hop ?? 0))

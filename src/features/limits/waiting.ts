@@ -24,7 +24,8 @@ export async function join(job: JobContext, next: OutgoingJob, { line, limit, ..
     if (limit.per !== undefined) return refillSoon(line, note)
     const lock = await Lock.open(line.connection, limit)
     await lock.register(line)
-    // A woken job that lost its slot may have lost it to one that knows of no line.
+    // Another job has taken the slot that this one was woken for. It may not know that jobs wait, so the offer tells
+    // it.
     if (woken?.line === line.id && limit.max > 1 && (woken.slot ?? 0) < limit.max) await lock.offer(woken)
     await lock.check()
   }

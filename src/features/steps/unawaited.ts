@@ -19,7 +19,10 @@ interface Open {
   readonly work: Work | undefined
 }
 
-/** Of an operation that does work: how many others had settled when it began, and who asked for it and took it. */
+/**
+ * What is known of a step or a call: how many operations had settled when it began, and the stacks at which the code
+ * asked for it and awaited it.
+ */
 interface Work {
   readonly settled: number
   readonly askedAt: Site
@@ -77,7 +80,8 @@ export class Unawaited {
   #isForgotten({ promise, work }: Open): boolean {
     if (!promise.isAwaited) return true
     if (!work || isInside(work.takenAt, 'race|any')) return false
-    // Either nothing has settled that it could have lost to, or its caller's promise went to forEach(), which drops it.
+    // It cannot have lost a race if nothing has settled since it began. And forEach() drops the promise of an async
+    // callback, so nobody waits for an operation that was awaited only there.
     const hadNoRival = this.#watched.waitsOnlyForOperations && work.settled === this.#watched.settled()
     return hadNoRival || (isInside(work.askedAt, 'forEach') && !isInside(work.takenAt, 'all'))
   }

@@ -106,7 +106,8 @@ export async function insertRecord(
 ): Promise<StoredState | undefined> {
   const { store } = connection
   const state = withFirstIndexTime(connection, fresh)
-  // An index entry without a record is passed over. A repeated key is common, though, and should not leave any.
+  // A list ignores an index entry that has no record, so the two can be written together. But keys are often repeated,
+  // and each repeat would leave such entries. So a keyed job's entries are written after its record.
   const isKeyed = envelope.tracking?.key !== undefined
   const body = bodyItems(connection, state, envelope)
   if (body.length > 0) await store.put(body)
@@ -125,7 +126,8 @@ export async function insertRecord(
   const existing = toStored(swap.current)
   if (!existing) return insertRecord(connection, fresh, envelope)
   if (existing.state.envelope.id !== envelope.id) await store.delete(body)
-  // A job that is sent twice, as a callback may be, has entries for the later time too, which its end will not expire.
+  // A job that is sent twice, as a callback may be, now has a second set of entries under a later time. Its end would
+  // expire only the first set, so the second is deleted here.
   const isSentAgain = !isKeyed && existing.state.envelope.tracking?.createdAt !== envelope.tracking?.createdAt
   if (isSentAgain && state.indexedUntil === undefined) await store.delete(indexItems(connection, state))
   return existing
@@ -144,7 +146,8 @@ async function takeBack(connection: Connection, state: JobState): Promise<void> 
 async function answerAsDuplicate(connection: Connection, send: Send, stored: StoredState): Promise<AfterSend> {
   const existing = stored.state
   const duplicate: DispatchResult = { id: existing.envelope.id, status: 'duplicate' }
-  // A message in its inbox has touched the record of a run that `send` may have failed to queue.
+  // `send` changes a new run's record before it queues the run. So that record may have changed and still have no
+  // message.
   const isUnstarted = existing.status === 'queued' && existing.inbox && !existing.run
   if (existing.revision > 0 && !isUnstarted) {
     send.result = duplicate

@@ -78,7 +78,7 @@ export async function changeOwnState(
 }
 
 export function contentOf(connection: Connection, state: JobState, version: string): Content {
-  // A worker of the last release would misread a workflow's log, so it must refuse the record.
+  // A worker of format 2 would misread a workflow's log, so it must refuse the record.
   const value = toValue(state, state.envelope.workflow ? FORMAT_3 : undefined)
   return { value, version, ttlMs: ttlUntil(connection, recordExpiry(connection, state)) }
 }

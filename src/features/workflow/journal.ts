@@ -39,7 +39,7 @@ export class Journal {
   /** For an encrypted workflow, the `op` that each name was stored under. */
   readonly #ops = new Map<string, string>()
   readonly #contents = new Map<string, Promise<OperationResult>>()
-  /** Waits that have started. They are stored with the next write, which saves one of their own. */
+  /** Waits that have started. They are stored with the record's next write, so that they need none of their own. */
   readonly #unsaved = new Map<string, { whole: Pending; change: OperationId & Partial<Pending> }>()
   #state: JobState
   #pagedUpTo: number

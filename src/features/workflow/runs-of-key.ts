@@ -50,12 +50,13 @@ export async function insertRun(home: Connection, { envelope, queue }: PreparedJ
   const before = ended?.state
   const first = before ? handOverFrom(before) : 0
   const inbox = before && { id: inboxIdOf(before), accepted: inboxOf(before).accepted, received: first, first }
-  // The copy is not that of any message, so no worker takes the record for one that has no inbox.
+  // A worker guesses a new record from its message, which says nothing of the inbox. So the record gets a `copy` that
+  // no message has, and that guess fails.
   const own = { ...envelope, copy: randomToken(home.clock) }
   return !(await insertRecord(home, { ...newState(own, queue), inbox }, own, ended))
 }
 
-/** The `hop` has the worker read the record, which its message does not describe. */
+/** A `hop` makes the worker read the record first. It must, because only the record has the inbox. */
 export const queueRun = (home: Connection, run: PreparedJob): Promise<void> =>
   enqueueAll(home, [withFields(run, { hop: 1, copy: randomToken(home.clock) })])
 

@@ -53,7 +53,8 @@ export async function sendMessage(sending: Sending): Promise<{ result: SendResul
   const { state, isNew, run } = await addMessage(sending)
   const { id } = state.envelope
   const hasStarted = run?.envelope.id === id
-  // Another's wake-up may have begun the new run, which then waits for this message and would drop its own start.
+  // Another sender's wake-up may have started the new run already. If it now waits for a message, it would drop a
+  // second start, and needs a wake-up instead.
   const mustQueue = hasStarted && state.status !== 'waiting'
   return {
     result: { id, status: !isNew ? 'duplicate' : hasStarted ? 'started' : 'sent' },
