@@ -5,6 +5,7 @@ import { copyFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { appUsing } from './checkout.ts'
+import { measureIn } from './child.ts'
 import { median } from './figures.ts'
 import { payloads } from './workload.ts'
 
@@ -163,6 +164,23 @@ const tasks = {
       await sleep(10)
       return waitMs
     })
+  },
+
+  /** The median time from `writeStream` in one process to `readStream` in another, at 100 tokens a second. */
+  async stream() {
+    const queue = await open(place)
+    await queue.pushOne({ tokens: jobs })
+    const writer = JSON.stringify({ contender, task: 'writeTokens', place, jobs })
+    const writing = measureIn(process.execPath, [import.meta.filename, writer])
+    const waits = []
+    for await (const { data: writtenAt } of queue.lastStream()) waits.push(Date.now() - writtenAt)
+    assert.equal(waits.length, await writing)
+    return median(waits)
+  },
+
+  async writeTokens() {
+    await (await open(place)).workOnce()
+    return jobs
   },
 
   /** All the queries of a producer and a worker, for each job, at five jobs a second. */

@@ -61,6 +61,19 @@ const reserveCost = (driver) => ({
 const oneByOne = (driver) =>
   race(`${driver}-one-by-one`, `Drain one job at a time, ${driver}`, { ...drain(3000), concurrency: 1 }, [])
 
+const streamDelay = (driver) => ({
+  name: `${driver}-stream`,
+  title: `A token to another process, ${driver}`,
+  unit: 'ms',
+  entrants: [
+    {
+      label: 'Quayside',
+      most: 300,
+      measure: entrant(driver, 'quayside', { task: 'stream', jobs: 500, options: { kind: 'streaming' } }),
+    },
+  ],
+})
+
 const POWERTOOLS = here('powertools-idempotency.js')
 
 /** A cold start is quick and varies much, so it is measured eight times for each run. */
@@ -189,6 +202,7 @@ export const RACES = [
   },
   race('mysql-drain', 'MySQL drain', drain(50_000), []),
   race('memory-drain', 'Memory drain', drain(100_000), []),
+  ...['sqs', 'postgres'].map(streamDelay),
   ...FAIR_DRIVERS.map(oneByOne),
   ...FAIR_DRIVERS.map(reserveCost),
   ...Object.keys(SERVERS).map(bulkSizes),

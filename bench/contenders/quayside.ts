@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { chunk } from '../../src/support/collections.ts'
 import { importFrom } from '../checkout.ts'
 import { CHAIN_LENGTH, STEPS } from '../workload.ts'
@@ -15,7 +16,7 @@ export async function connectionTo({ checkout, driver, url, name, synchronous })
   })
 }
 
-function jobOfKind(kind, { Job, Workflow }, { onJob, onWaiting }) {
+function jobOfKind(kind, { Job, Workflow, writeStream }, { onJob, onWaiting }) {
   const withSteps = (Base) =>
     class extends Base {
       async handle() {
@@ -39,6 +40,13 @@ function jobOfKind(kind, { Job, Workflow }, { onJob, onWaiting }) {
     tracked: () =>
       class extends Plain {
         static tracked = true
+      },
+    streaming: () =>
+      class extends Job {
+        static tracked = true
+        async handle() {
+          for (let token = 0; token < this.data.tokens; token++) await sleep(10, writeStream(Date.now()))
+        }
       },
     steps: () => withSteps(Job),
     workflow: () => withSteps(Workflow),
@@ -99,10 +107,12 @@ export async function open(place, hooks) {
       assert.equal((await manager.findJob(lastId)).status, 'completed')
       return manager.result(lastId)
     },
+    lastStream: () => manager.readStream(lastId),
     async count() {
       const { ready, delayed, reserved } = await manager.size()
       return ready + delayed + reserved
     },
+    workOnce: () => manager.work({ once: true }),
     work: (concurrency = 500) => manager.work({ concurrency, sleep: 1 }),
   }
 }
