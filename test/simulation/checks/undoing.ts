@@ -24,6 +24,8 @@ export function checkUndos(subject, failures, demand) {
   const began = Math.min(...undos.map(({ startedAt }) => startedAt))
   const late = nodes.flatMap(({ bodies }) => bodies).filter(({ startedAt }) => startedAt > began)
   demand('undo', isWithin(0, late, ['stalled']), `a step of ${subject} started after an undo`)
+  // A run that was cancelled after a retry by hand had its `failed()` in an earlier life.
+  if (status === 'cancelled' && subject.retriesByHand > 0) return
   const afterHook = undos.filter(({ startedAt }) => startedAt > hooks.at(-1)?.at)
   demand('undo', isWithin(0, afterHook, ['stalled']), `failed() of ${subject} came before an undo`)
 }
