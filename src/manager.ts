@@ -78,7 +78,7 @@ export class QueueManager {
    * sent, it throws `DispatchError`.
    */
   dispatchMany(jobs: Iterable<AnyJob>, options: DispatchOptions = {}): Promise<DispatchResult[]> {
-    return dispatchAll(this[ENGINE], jobs, options)
+    return this[ENGINE].calls.run(() => dispatchAll(this[ENGINE], jobs, options))
   }
 
   /** Runs a job now, in this process, whatever its connection. It makes one attempt, and rethrows the job's error. */
@@ -88,7 +88,7 @@ export class QueueManager {
 
   /** Dispatches jobs to run in order. Each starts after the previous one has succeeded. */
   chain<Data = never>(jobs: readonly AnyJob[], options: ChainOptions<Data> = {}): Promise<DispatchResult> {
-    return dispatchChain(this[ENGINE], jobs, options)
+    return this[ENGINE].calls.run(() => dispatchChain(this[ENGINE], jobs, options))
   }
 
   /**
@@ -169,19 +169,19 @@ export class QueueManager {
 
   /**
    * Cancels a tracked job that has not finished, or a delayed job that has not started. Give its id, or its class and
-   * key. Resolves with false if there is no such job.
+   * key. Resolves with false if the job has ended, and also, with a warning, if there is no such job.
    *
    * @example
    * const { id } = await dispatch(new SendReminder({ userId }), { delay: 3600 })
    * await queue().cancel(id)
    */
   async cancel(...job: JobReference): Promise<boolean> {
-    return (await loadAdmin()).cancelJob(this[ENGINE], job)
+    return this[ENGINE].calls.run(async () => (await loadAdmin()).cancelOrWarn(this[ENGINE], job))
   }
 
   /** Dispatches a finished job again, with the same data and under a new id. */
   async replay(id: string): Promise<DispatchResult> {
-    return (await loadAdmin()).replayJob(this[ENGINE], id)
+    return this[ENGINE].calls.run(async () => (await loadAdmin()).replayJob(this[ENGINE], id))
   }
 
   /**
@@ -190,7 +190,7 @@ export class QueueManager {
    */
   async notify(key: string, data?: unknown): Promise<boolean> {
     if (!this[ENGINE].recorder) this[ENGINE].requireConfig()
-    return (await loadWorkflows()).notifyKey(this[ENGINE], key, data)
+    return this[ENGINE].calls.run(async () => (await loadWorkflows()).notifyKey(this[ENGINE], key, data))
   }
 
   /**
@@ -209,7 +209,7 @@ export class QueueManager {
   send(id: string, data: unknown, options?: Omit<SendOptions, 'start'>): Promise<SendResult>
   async send(...args: unknown[]): Promise<SendResult> {
     if (!this[ENGINE].recorder) this[ENGINE].requireConfig()
-    return (await loadAdmin()).send(this[ENGINE], args)
+    return this[ENGINE].calls.run(async () => (await loadAdmin()).send(this[ENGINE], args))
   }
 
   /**
@@ -229,8 +229,8 @@ export class QueueManager {
   }
 
   /** Publishes an event on a channel, for subscribers in every process. Resolves once the event is stored. */
-  publish(channel: string, event: string, data?: unknown): Promise<void> {
-    return isBeingReplayed() ? Promise.resolve() : publishOn(this[ENGINE], channel, event, data)
+  async publish(channel: string, event: string, data?: unknown): Promise<void> {
+    if (!isBeingReplayed()) await this[ENGINE].calls.run(() => publishOn(this[ENGINE], channel, event, data))
   }
 
   /** Yields a channel's events in order, until `options.signal` aborts or the manager is closed. */
@@ -301,7 +301,7 @@ export class QueueManager {
     return new QueueFake(this[ENGINE], options)
   }
 
-  /** Stops this manager's workers, lets their jobs finish, and closes its connections. */
+  /** Stops this manager's workers, lets their jobs and any dispatch finish, and closes its connections. */
   close(): Promise<void> {
     return this[ENGINE].close()
   }

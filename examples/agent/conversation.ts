@@ -22,9 +22,11 @@ export class Conversation extends Workflow<{ userId: string; firstTurn: number; 
       const message = await this.receive<string>(`message ${turn}`, { timeout: PATIENCE })
       if (!message) break
       history.push(await this.step(`question ${turn}`, () => show({ role: 'user', text: message.data })))
-      const { text, command } = await this.step(`answer ${turn}`, ({ signal }) => answer(history, signal), { tries: 3 })
-      history.push({ role: 'assistant', text })
-      if (command) history.push(await this.runIfApproved(turn, sandbox, command))
+      const reply = await this.step(`answer ${turn}`, ({ signal }) => answer(history, signal), { tries: 3 })
+        // An outage of the model costs one answer, and not the conversation.
+        .catch(() => this.step(`sorry ${turn}`, () => void show({ role: 'assistant', text: 'Please try again.' })))
+      if (reply) history.push({ role: 'assistant', text: reply.text })
+      if (reply?.command) history.push(await this.runIfApproved(turn, sandbox, reply.command))
     }
 
     // An undo runs only after a cancel or a failure.

@@ -15,11 +15,28 @@ import { delayedInTransport } from './delayed/delayed.ts'
 import { isHiddenDevRecord, withDevRecords } from './jobs/dev-records.ts'
 import { findState, type JobReference } from './jobs/find.ts'
 
-/** Cancels a tracked job that has not finished, or a delayed job that has not started. Resolves with false if there is none. */
-export async function cancelJob(engine: Engine, job: JobReference): Promise<boolean> {
+/**
+ * Cancels a tracked job that has not finished, or a delayed job that has not started. `unknown` is any other job
+ * without a record, which may therefore still run.
+ */
+export async function cancelJob(engine: Engine, job: JobReference): Promise<'cancelled' | 'ended' | 'unknown'> {
   const found = await withDevRecords(() => findState(engine, job))
-  if (found) return mayCancel(found.state) && cancelTracked(found.connection, found)
-  return job[1] === undefined && cancelDelayed(engine, job[0] as string)
+  if (!found) return job[1] === undefined && (await cancelDelayed(engine, job[0] as string)) ? 'cancelled' : 'unknown'
+  if (!mayCancel(found.state)) return 'unknown'
+  return (await cancelTracked(found.connection, found)) ? 'cancelled' : 'ended'
+}
+
+/** As `cancelJob`, for a caller who gets only true or false, and would take false to mean that the job has ended. */
+export async function cancelOrWarn(engine: Engine, job: JobReference): Promise<boolean> {
+  const outcome = await cancelJob(engine, job)
+  if (outcome === 'unknown') {
+    engine.events.warn(
+      job[1] === undefined
+        ? 'cancel() found no job with the id that it was given. An untracked job can be cancelled only during its first delay, so it may still run. Give its class "static tracked = true".'
+        : 'cancel() found no job with the key that it was given. A key belongs to one class and one tenant, so cancel inside the same withTenant() as the dispatch.',
+    )
+  }
+  return outcome === 'cancelled'
 }
 
 /** A job that production would not track can be cancelled only while it waits for its first run, as it could there. */

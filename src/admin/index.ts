@@ -1,7 +1,7 @@
 // What the manager loads at its first use. A plain job's cold start reads none of it.
 
 export { countWaiting } from '../features/workflow/notify.ts'
-export { cancelJob } from './cancel.ts'
+export { cancelOrWarn } from './cancel.ts'
 export { findJob } from './jobs/find.ts'
 export { listJobs } from './jobs/list.ts'
 export { logsOf, readStreamOf } from './jobs/output.ts'

@@ -20,7 +20,13 @@ const iterableRule = rule('an array of jobs', (value) => typeof value === 'objec
 
 export async function dispatchOne(engine: Engine, job: AnyJob, options: DispatchOptions): Promise<DispatchResult> {
   checkDispatchOptions('dispatch()', options)
-  return enqueueOne(engine, await new EnvelopeBuilder(engine, options).job(job), options)
+  // This is `calls.run()` without its closure and its promise, since every plain dispatch comes this way.
+  const call = engine.calls.begin()
+  try {
+    return await enqueueOne(engine, await new EnvelopeBuilder(engine, options).job(job), options)
+  } finally {
+    engine.calls.end(call)
+  }
 }
 
 export async function dispatchAll(

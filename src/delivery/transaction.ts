@@ -27,6 +27,7 @@ export class Transaction {
   readonly #outer: Transaction | undefined
   readonly #held: Release[] = []
   readonly #heldInOrder: Release[] = []
+  #noted: Set<string> | undefined
   #isCommitted = false
 
   private constructor(outer: Transaction | undefined) {
@@ -54,6 +55,13 @@ export class Transaction {
     this.#heldInOrder.push(release)
   }
 
+  /** Notes that something is held. Returns false if this transaction, or one around it, has noted it before. */
+  noteOnce(what: string): boolean {
+    for (let it: Transaction | undefined = this; it; it = it.#outer) if (it.#noted?.has(what)) return false
+    this.#noted = (this.#noted ?? new Set<string>()).add(what)
+    return true
+  }
+
   async #commit(): Promise<void> {
     this.#isCommitted = true
     const outer = this.holder()
@@ -62,6 +70,7 @@ export class Transaction {
     if (outer) {
       for (const release of held) outer.hold(release)
       for (const release of inOrder) outer.holdInOrder(release)
+      for (const what of this.#noted ?? []) outer.noteOnce(what)
       return
     }
     const run = (release: Release) => release().catch((error) => [toError(error)])

@@ -6,6 +6,7 @@ import { reportStart } from '../delivery/report.ts'
 import { applyPolicy } from '../delivery/retry-policy.ts'
 import { expires } from '../features/expiry/expiry.ts'
 import { handleWithOthers, mayHaveFailedForAnother } from '../features/handle-many/group.ts'
+import { explainJobError } from '../features/steps/workflow-only.ts'
 import { checkFields } from '../model/ignored-settings.ts'
 import type { AnyJob, JobClass } from '../model/job.ts'
 import { makeJob, middlewareRule } from '../model/job-class.ts'
@@ -150,7 +151,11 @@ async function start(attempt: JobAttempt): Promise<unknown> {
     attempt.workflow = await (await loadWorkflows()).prepareRun(attempt)
     return attempt.workflow.run()
   }
-  const result = await (Class.handleMany ? handleWithOthers(attempt) : job.handle())
-  attempt.checkSteps()
-  return result
+  try {
+    const result = await (Class.handleMany ? handleWithOthers(attempt) : job.handle())
+    attempt.checkSteps()
+    return result
+  } catch (thrown) {
+    throw explainJobError(envelope.job, thrown)
+  }
 }

@@ -3,6 +3,7 @@ import type { Adder } from '../features/batch/adding.ts'
 import { loadBookkeeping } from '../features/batch/batch.ts'
 import type { BatchEntries } from '../features/batch/entries.ts'
 import { batchOf } from '../features/batch/member.ts'
+import { logAbout } from '../features/output/writing.ts'
 import { currentStep, errorForChoice } from '../features/steps/step.ts'
 import { Steps } from '../features/steps/steps.ts'
 import type { Operation } from '../features/workflow/operation.ts'
@@ -34,7 +35,8 @@ export class JobAttempt extends Attempt {
 
   /** Throws if `handle()` has returned without waiting for a step. */
   checkSteps(): void {
-    this.#steps?.checkAwaited()
+    const warning = this.#steps?.checkAwaited()
+    if (warning) logAbout(this, 'warn', warning)
   }
 
   override choose(outcome: Outcome): void {

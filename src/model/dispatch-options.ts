@@ -82,12 +82,20 @@ export const DISPATCH_RULES = {
   transaction: is.anything,
 } satisfies Record<keyof DispatchOptions, Rule>
 
+/** For the options that other queues have. */
+const ADVICE = new Map([
+  ['tenant', 'Dispatch inside withTenant().'],
+  ...['idempotencyKey', 'jobId', 'id'].map((name) => [name, 'Use "key".'] as const),
+  ...['tries', 'attempts', 'retries'].map((name) => [name, 'Give the class "static tries".'] as const),
+  ...['timeout', 'backoff', 'unique', 'tracked'].map((name) => [name, `Give the class "static ${name}".`] as const),
+])
+
 export function checkDispatchOptions(
   owner: string,
   options: DispatchOptions,
   rules: Record<string, Rule> = DISPATCH_RULES,
 ): void {
-  checkOptions(owner, options, rules)
+  checkOptions(owner, options, rules, ADVICE)
   if (options.delay !== undefined && options.at !== undefined) {
     throw new UsageError(`${owner} was given both "delay" and "at". Give one.`)
   }

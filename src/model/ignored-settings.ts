@@ -1,5 +1,6 @@
 import { UsageError } from '../support/errors.ts'
 import { editDistance, is, type Rule, rule } from '../support/options.ts'
+import { FOREIGN_METHODS, FOREIGN_STATICS, type ForeignMember } from './foreign-members.ts'
 import type { AnyJob, JobClass } from './job.ts'
 import { classOf, definitionOf, isDefinition, lineageOf, makeJob, middlewareRule, sourceOf } from './job-class.ts'
 import { checkStatics, STATICS } from './policy.ts'
@@ -172,6 +173,8 @@ function staticProblem(place: Place, [key, { value, get }]: Member): string | un
     if (!METHODS.get(key)?.test(value) || hasMethod(Class, key) || calls(Class, key)) return undefined
     return `${name}.${key} is ignored, because it is static. Write it as a method: ${key}() {…}`
   }
+  const foreign = FOREIGN_STATICS.get(key) ?? FOREIGN_METHODS.get(key)
+  if (foreign) return foreignProblem(place, key, value, foreign)
   const setting = unsetSettingLike(place, key)
   if (!setting || !(get || key === 'retryUntil' || mayBeMeantFor(setting, value))) return undefined
   return `${name}.${key} is not a setting, so it is ignored. ${adviceFor(key, setting)}`
@@ -181,12 +184,21 @@ function memberProblem(place: Place, [key, { value, get }]: Member): string | un
   const { Class, name } = place
   const isMethod = typeof value === 'function'
   if (METHODS.has(key) || (isMethod && calls(Class, key))) return undefined
+  const foreign = FOREIGN_METHODS.get(key)
+  if (foreign) return foreignProblem(place, key, value, foreign)
   const method = isMethod && [...METHODS.keys()].slice(2).find((it) => isTypoOf(key, it))
   if (method && !hasMethod(Class, method)) return `${name}.${key}() is never called. Did you mean ${method}()?`
   const setting = unsetSettingLike(place, key)
   if (!setting) return undefined
   const isMeant = isMethod ? METHOD_LIKE.has(key) : get ? key === setting : mayBeMeantFor(setting, value)
   return isMeant ? `${name}.${key} is ignored, because settings are static. ${adviceFor(key, setting)}` : undefined
+}
+
+/** A member that the class reads is its own. So is one that it inherits, which other subclasses may read. */
+function foreignProblem({ Class, name, Owner }: Place, key: string, value: unknown, { holds, advice }: ForeignMember) {
+  const use = new RegExp(`\\.${key}\\b(?! ?=[^=])|\\b${key} ?[,}]`)
+  if (Owner !== Class || !holds.test(value) || lineageOf(Class).some((it) => use.test(sourceOf(it)))) return undefined
+  return `${name}.${key} is ignored, because Quayside has no such member. ${advice}, or rename it if it is your own.`
 }
 
 /** The setting that a member looks like. A class that has the real one beside it, or in a subclass, knows of both. */

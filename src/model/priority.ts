@@ -1,7 +1,7 @@
 import { UsageError } from '../support/errors.ts'
 import { rule } from '../support/options.ts'
 
-const PRIORITIES = ['high', 'normal', 'low'] as const
+export const PRIORITIES = ['high', 'normal', 'low'] as const
 
 /** Jobs of a higher priority go first. */
 export type Priority = (typeof PRIORITIES)[number]

@@ -9,6 +9,7 @@ import { plainTenantRule } from '../model/tenant.ts'
 import { type AdjustableClock, adjustable, type Clock } from '../support/clock.ts'
 import { toError, UsageError } from '../support/errors.ts'
 import { idSource } from '../support/ids.ts'
+import { OpenCalls } from '../support/open-calls.ts'
 import { check } from '../support/options.ts'
 import { type Bulk, serializePerKey } from '../support/sharing.ts'
 import { Backend } from './backend.ts'
@@ -75,6 +76,8 @@ export class Engine {
   )
   /** Called, and awaited, before the connections close. */
   readonly closers = new Set<() => unknown>()
+  /** The calls that send or change something. `close()` waits for them, since their caller may not have. */
+  readonly calls = new OpenCalls()
   /** If set, the engine uses only this connection, as its default. `stack` names a deployed stack to open it in. */
   scope: { readonly connection: string; readonly stack?: string | undefined } | undefined
   /** Takes dispatches in place of the backends, while a test fakes the queue. */
@@ -221,7 +224,9 @@ export class Engine {
   }
 
   async close(): Promise<void> {
-    await Promise.allSettled(Array.from(this.closers, async (closer) => closer()))
+    // A job that runs inline is itself inside a call.
+    const calls = runningOn.get() ? undefined : this.calls.ended()
+    await Promise.allSettled([calls, ...Array.from(this.closers, async (closer) => closer())])
     const opened = await Promise.allSettled(Array.from(this.#opened.values(), ({ connection }) => connection))
     this.#opened.clear()
     await Promise.all(opened.map((it) => (it.status === 'fulfilled' ? it.value.close() : undefined)))

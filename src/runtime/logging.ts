@@ -43,11 +43,14 @@ export const stdoutLogger: Logger = { info: writer('info'), warn: writer('warn')
 
 export function logEvents(events: Events, logger: Logger): void {
   events.on('job.processed', (event) => {
-    const result = event.skipped ? `skipped (${event.skipped})` : `completed in ${Math.round(event.duration * 1000)} ms`
+    const skipped = event.skipped === 'cancelled' ? 'was cancelled' : `skipped (${event.skipped})`
+    const result = event.skipped ? skipped : `completed in ${Math.round(event.duration * 1000)} ms`
     logger.info(`${event.job} ${result}`, fieldsOf('job.processed', event))
   })
   events.on('job.released', (event) => {
     if (event.waiting) return logger.info(`${event.job} is waiting`, fieldsOf('job.released', event))
+    if (event.deferred && !event.delay && !event.limit)
+      return logger.info(`${event.job} goes on in another delivery`, fieldsOf('job.released', event))
     const message = `${event.job} ${event.deferred ? 'deferred' : 'released'} for ${rounded(event.delay)} s`
     logger.info(event.limit ? `${message} by the limit "${event.limit}"` : message, fieldsOf('job.released', event))
   })

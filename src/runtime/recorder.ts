@@ -23,6 +23,7 @@ export interface Recorder {
    * are real and may be waiting, so the caller must send it as well.
    */
   takeNotification(key: string, data: unknown): boolean | undefined
+  hasNotification(key: string): boolean
   /** Returns undefined if the workflow may be a real one, so that the caller must send the message as well. */
   takeMessage(message: RecordedMessage): { id: string; status: 'sent' | 'duplicate' } | undefined
 }

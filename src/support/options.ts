@@ -43,11 +43,19 @@ export function check(what: string, value: unknown, { expected, test }: Rule): v
 }
 
 /** Refuses unknown options, with a suggestion, and values that break their rule. Undefined counts as not given. */
-export function checkOptions(owner: string, options: object, rules: Readonly<Record<string, Rule>>): void {
+export function checkOptions(
+  owner: string,
+  options: object,
+  rules: Readonly<Record<string, Rule>>,
+  advice?: ReadonlyMap<string, string>,
+): void {
   check(`The options of ${owner}`, options, is.object)
   for (const [name, value] of Object.entries(options)) {
     const optionRule = Object.hasOwn(rules, name) ? rules[name] : undefined
-    if (!optionRule) throw new UsageError(`${owner} has no option "${name}". ${suggest(name, Object.keys(rules))}`)
+    if (!optionRule)
+      throw new UsageError(
+        `${owner} has no option "${name}". ${advice?.get(name) ?? suggest(name, Object.keys(rules))}`,
+      )
     if (value !== undefined) check(`The option "${name}" of ${owner}`, value, optionRule)
   }
 }

@@ -250,6 +250,21 @@ test('queue:dispatch --key queues one job for a key, and tracks it', async () =>
   expect((await queue.listJobs()).items).toMatchObject([{ id, key: 'o-1', data: { n: 1 }, status: 'completed' }])
 })
 
+test('queue:dispatch gives a job its priority and tags', async () => {
+  const { queue, quayside, work } = await open()
+  const started = []
+  queue.on('job.processing', ({ id }) => started.push(id))
+  const [normal] = (await quayside('queue:dispatch', 'Plain')).lines('Queued')
+  const [urgent] = (
+    await quayside('queue:dispatch', 'Plain', '--priority', 'High', '--tag', 'a,b', '--tag', 'c')
+  ).lines('Queued')
+  await work()
+  expect([started, (await queue.findJob(urgent)).tags]).toEqual([
+    [urgent, normal],
+    ['a,b', 'c'],
+  ])
+})
+
 test('queue:cancel ends a queued job and a waiting workflow, but not a finished job', async () => {
   const { Charge, Refund, queue, quayside, send, work } = await open()
   const waiting = await send(new Refund({ key: 'approved' }))

@@ -102,14 +102,21 @@ test('a long conversation holds one sandbox at a time, and an approval runs one 
   expect([(await queue.findJob(id)).status, readdirSync(folder)]).toEqual(['completed', []])
 })
 
-test('the sandbox is given back if the model stays down', async () => {
-  model.answer.mockImplementation(() => {
-    throw new Error('Overloaded')
-  })
+test('an outage of the model costs one answer, and the conversation goes on', async () => {
+  for (let tries = 0; tries < 3; tries++) model.answer.mockThrowOnce(new Error('Overloaded'))
   const id = await begin('owner', question('hello'))
+  await post('owner', `/${id}/messages`, question('again'))
   await drain(queue)
-  expect(await queue.findJob(id)).toMatchObject({ status: 'failed', error: { message: 'Overloaded' } })
-  expect([model.answer.mock.calls.length, readdirSync(folder)]).toEqual([3, []])
+  expect(await textsOf(id)).toEqual(['hello', 'Please try again.', 'again', '2 so far'])
+})
+
+test('the sandbox is given back if the conversation fails', async () => {
+  sandboxes.run.mockRejectedValue(new Error('Out of disk'))
+  const id = await begin('owner', question('run'))
+  await post('owner', `/${id}/decisions`, { turn: 0, approved: true })
+  await drain(queue)
+  expect(await queue.findJob(id)).toMatchObject({ status: 'failed', error: { message: 'Out of disk' } })
+  expect(readdirSync(folder)).toEqual([])
 })
 
 test('a stop in mid-answer aborts the model, which is not asked again', async () => {

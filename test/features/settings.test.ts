@@ -29,6 +29,12 @@ test.for([
   [{ tracked: 'yes' }, {}, 'tracked must be true or false'],
   [{ tags: 'order' }, {}, 'tags must be a list'],
   [{ expiresAfter: '5m' }, {}, 'expiresAfter must be'],
+  [{ delay: 60 }, {}, 'the option "delay"'],
+  [{ concurrency: 5 }, {}, 'ConcurrencyLimit'],
+  [{ rateLimit: { max: 5 } }, {}, 'RateLimited'],
+  [{ cron: '0 3 * * *' }, {}, '"schedule"'],
+  [{}, { onFailure() {} }, 'failed()'],
+  [{}, { undo() {} }, 'the option "undo"'],
   [{}, { retryUntil() {} }, 'static retryFor'],
   [{}, { backoff() {} }, 'static backoff'],
   [{}, { uniqueID() {} }, 'uniqueId()?'],
@@ -58,7 +64,14 @@ test("members that are plainly the class's own are left alone, and registering d
     static TIMEOUT = 5000
     static tries = 2
     static retries = 4
+    static concurrency = 3
+    static delay = (seconds) => seconds
+    static schedule = 'weekly'
     client = constructed()
+    handle() {
+      return [Report.concurrency, this.undo]
+    }
+    undo() {}
   }
   class Fetch extends Base {
     attempts = 0

@@ -1,4 +1,5 @@
 import { once } from 'node:events'
+import { Job } from 'quayside'
 import { drain } from 'quayside/testing'
 import { expect, test, vi } from 'vitest'
 import { jobClass, raise } from './app.ts'
@@ -22,6 +23,19 @@ test.for([
   ['calls release() or defer()', (job) => job.step('ask', () => job.release(30))],
 ])("a job's mistake is refused, and its worker lives: %s (%#)", async ([message, handle]) => {
   await expect(run(tracked(handle))).rejects.toThrow(message)
+})
+
+test('a job that uses what only a workflow has is told so', async () => {
+  class Naps extends Job {
+    static tracked = true
+    handle() {
+      return this.sleep('nap', 60)
+    }
+  }
+  await expect(run(Naps)).rejects.toThrow('this.sleep(), which only a workflow has. Extend Workflow')
+  for (const work of [({ signal }) => signal, (context) => context.signal])
+    await expect(run(tracked((job) => job.step('ask', work)))).rejects.toThrow('Use this.signal')
+  await expect(run(tracked(({ data = {} }) => data.call()))).rejects.toThrow(/^data.call is not a function/)
 })
 
 test("a job's step may lose a race against any promise", async () => {

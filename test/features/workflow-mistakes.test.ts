@@ -1,7 +1,9 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
+import { randomUUID } from 'node:crypto'
+import { setTimeout } from 'node:timers/promises'
 import { cache, currentTenant, dispatch, notify, publish, queue, RateLimited, withTenant } from 'quayside'
 import { drain } from 'quayside/testing'
-import { expect, test } from 'vitest'
+import { expect, test, vi } from 'vitest'
 import { times } from '../support/times.ts'
 import { jobClass, raise } from './app.ts'
 import { workflowClass } from './suites/workflows.ts'
@@ -68,6 +70,42 @@ test.for([
   ['to an error', (flow) => Promise.all([flow.sleep('a', 60), flow.call('b', new Child())]).catch(() => 'step')],
 ])('an operation that has lost a race %s is no mistake', async ([, handle]) => {
   expect(await run(handle)).toBe('step')
+})
+
+test.for([
+  [() => `charge ${Date.now()}`, {}],
+  [() => `charge ${new Date().toISOString()}`, {}],
+  [() => `${Math.random()}`, {}],
+  [() => `charge-${randomUUID()}`, { encrypted: true }],
+])('a step whose name differs at each replay is refused before it runs again (%#)', async ([name, statics]) => {
+  const charge = vi.fn(() => setTimeout(2))
+  const handle = async (flow) => {
+    await flow.step(name(), charge).catch(() => {})
+    await flow.sleep('replay', 60)
+  }
+  const Flow = workflowClass(handle, statics)
+  const { manager } = watched({ jobs: { Flow }, encryptionKeys: [Buffer.alloc(32).toString('base64')] })
+  await expect(resultOf(manager, new Flow())).rejects.toThrow('differently at each replay')
+  expect(charge).toHaveBeenCalledOnce()
+})
+
+test('a deploy may change the numbers in names, which costs the run one more replay', async () => {
+  let version = 1
+  const ran = []
+  const handle = vi.fn(async (flow) => {
+    for (let turn = 0; turn < 3; turn++) {
+      await flow.step(`migrate ${version} ${turn}`, () => void ran.push(`${version}.${turn}`))
+      await flow.sleep(`pause ${turn}`, 60)
+    }
+  })
+  const Flow = workflowClass(handle)
+  const { manager } = watched({ jobs: { Flow } })
+  const { id } = await manager.dispatch(new Flow())
+  await drain(manager, { seconds: 1 })
+  version = 2
+  await drain(manager)
+  await manager.result(id)
+  expect([ran, handle.mock.calls.length]).toEqual([['1.0', '2.0', '2.1', '2.2'], 5])
 })
 
 test('a dispatch with a key is safe outside a step', async () => {

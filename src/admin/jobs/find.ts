@@ -1,4 +1,5 @@
 import { storedForms } from '../../delivery/labels.ts'
+import { keepTrackedMs } from '../../features/tracking/lifetime.ts'
 import { readOwnState, readState, type StoredState } from '../../features/tracking/store.ts'
 import type { JobClass } from '../../model/job.ts'
 import { isJobClass } from '../../model/job-class.ts'
@@ -7,7 +8,7 @@ import { keyedId } from '../../model/keyed-id.ts'
 import { currentTenant, isVisible } from '../../runtime/context.ts'
 import type { Connection, Engine } from '../../runtime/engine.ts'
 import { UsageError } from '../../support/errors.ts'
-import { normalizeId } from '../../support/ids.ts'
+import { normalizeId, timeOfId } from '../../support/ids.ts'
 import { check, is } from '../../support/options.ts'
 import { describeFailure } from '../failed/operations.ts'
 import { findRecord } from '../failed/search.ts'
@@ -45,9 +46,6 @@ export async function findJob(
   return failure && describeFailedJob(await describeFailure(failure, { decrypt }))
 }
 
-export const notTracked = (id: string): UsageError =>
-  new UsageError(`There is no tracked job "${id}". Give its class "static tracked = true", or dispatch it with a key.`)
-
 function idsIn(given: unknown): string[] {
   check('The id of a job', given, is.text)
   const id = normalizeId(given as string)
@@ -62,4 +60,15 @@ async function idsForKey(engine: Engine, job: JobClass | string, key: string | u
   const Class = isJobClass(job) ? job : engine.jobs.find(name)
   const forms = Class && !Class.encrypted ? [key as string] : await storedForms(engine, key as string)
   return forms.map((form) => keyedId(0, currentTenant(), name, form))
+}
+
+/** An id tells when its job was dispatched, and so whether its record can have expired. */
+export function noSuchJob(engine: Engine, id: string): Error {
+  const ageMs = engine.clock.now() - timeOfId(normalizeId(id))
+  const isOld = /^[\da-f]{8}-[\da-f]{4}-7/.test(normalizeId(id)) && ageMs > keepTrackedMs(engine)
+  const why = isOld
+    ? 'It is older than keepTracked, so its record has expired, if it had one. Raise keepTracked, or store the result yourself.'
+    : 'Give its class "static tracked = true", or dispatch it with a key.'
+  const tenant = currentTenant() === undefined ? '' : " Another tenant's job is not found either."
+  return new UsageError(`There is no tracked job "${id}". ${why}${tenant}`)
 }

@@ -13,7 +13,7 @@ import { checkOptions, is } from '../../support/options.ts'
 import { eventIdRule } from '../../telemetry/channels/event-id.ts'
 import { follow, idAfterPage, type Subscription } from '../../telemetry/channels/subscription.ts'
 import { findRecord } from '../failed/search.ts'
-import { findState, notTracked } from './find.ts'
+import { findState, noSuchJob } from './find.ts'
 
 /** A tracked job's lines, or those of the last attempt of any other job that has failed. */
 export async function logsOf(engine: Engine, id: string, { decrypt = true } = {}): Promise<LogLine[]> {
@@ -56,7 +56,7 @@ export async function openStream(
   const testRun = engine.testRuns.get(id)
   const found = testRun ? undefined : await findState(engine, [id])
   const [connection, job] = testRun ? [testRun.connection, testRun.job] : [found?.connection, found?.state.envelope]
-  if (!connection || !job) throw notTracked(id)
+  if (!connection || !job) throw noSuchJob(engine, id)
   return { startId, batches: follow(streamFeed(connection, job, testRun !== undefined), startId, options.signal) }
 }
 

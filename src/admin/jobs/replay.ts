@@ -12,7 +12,7 @@ import { currentContext, within } from '../../runtime/context.ts'
 import type { Engine } from '../../runtime/engine.ts'
 import { UsageError } from '../../support/errors.ts'
 import { findRecord } from '../failed/search.ts'
-import { findState } from './find.ts'
+import { findState, noSuchJob } from './find.ts'
 
 /** Dispatches a finished job again, as a new tracked job. It has no key, and is no part of the old one's chain or batch. */
 export async function replayJob(engine: Engine, id: string): Promise<DispatchResult> {
@@ -40,7 +40,7 @@ async function finishedJob(engine: Engine, id: string) {
   if (!found) {
     const failure = await findRecord(engine, id)
     if (failure) return failure.record
-    throw new UsageError(`There is no tracked or failed job "${id}".`)
+    throw noSuchJob(engine, id)
   }
   const { connection, state } = found
   if (!hasEnded(state))

@@ -10,7 +10,7 @@ import { sleep, toMs } from '../../support/clock.ts'
 import { namedError } from '../../support/errors.ts'
 import { memoizePer } from '../../support/memoize.ts'
 import { checkOptions, is } from '../../support/options.ts'
-import { findJob, findState, notTracked } from './find.ts'
+import { findJob, findState, noSuchJob } from './find.ts'
 
 export interface ResultOptions {
   /** Seconds to wait. Default: no limit. */
@@ -33,7 +33,7 @@ export async function resultOfJob(engine: Engine, id: string, options: ResultOpt
   if (!found) {
     const { error } = (await findJob(engine, [id])) ?? {}
     if (error) throw reviveError(error)
-    throw notTracked(id)
+    throw noSuchJob(engine, id)
   }
   const { connection, state } = found
   const outcome = state.outcome ?? (await waitForEnd(connection, state.envelope, options))

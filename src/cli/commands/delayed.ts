@@ -1,4 +1,5 @@
 import type { Command } from 'commander'
+import { cancelJob } from '../../admin/cancel.ts'
 import { delayedJobs } from '../../admin/delayed/delayed.ts'
 import { take } from '../../support/streams.ts'
 import { define } from '../command.ts'
@@ -43,7 +44,9 @@ async function showDelayed(session: Session<{ queue?: string; limit: number }>):
 
 async function cancel(session: Session): Promise<void> {
   const [id = ''] = session.args
-  if (await session.manager.cancel(id)) return session.report({ cancelled: true }, 'Cancelled.')
+  const outcome = await cancelJob(session.engine, [id])
+  if (outcome === 'cancelled') return session.report({ cancelled: true }, 'Cancelled.')
+  if (outcome === 'ended') throw new Error(`The job "${id}" has ended already, or is being undone.`)
   throw new Error(
     `There is no job "${id}" to cancel on ${session.target}. It may have finished already. An untracked job can be cancelled only while it is delayed, has never started and is not in a batch.`,
   )

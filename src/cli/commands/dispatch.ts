@@ -3,9 +3,11 @@ import { dataOfRequest, type JobRequest, optionsOfRequest } from '../../admin/jo
 import { relayAll } from '../../admin/outbox.ts'
 import { enqueueOne } from '../../delivery/dispatch.ts'
 import { EnvelopeBuilder } from '../../delivery/envelope-builder.ts'
+import { checkDispatchOptions, type DispatchOptions } from '../../model/dispatch-options.ts'
 import type { JobClass } from '../../model/job.ts'
 import { makeJob } from '../../model/job-class.ts'
 import type { PreparedJob } from '../../model/outgoing.ts'
+import { PRIORITIES, type Priority } from '../../model/priority.ts'
 import type { Engine } from '../../runtime/engine.ts'
 import { sleep, toMs } from '../../support/clock.ts'
 import { toError, UsageError } from '../../support/errors.ts'
@@ -18,9 +20,11 @@ import { type Item, parseJson, readItems } from '../json-lines.ts'
 import { counted, warn } from '../output.ts'
 import { inSession, type Session } from '../session.ts'
 import { demandQueue } from '../target.ts'
-import { amount, inputFile, positiveAmount, text } from '../values.ts'
+import { amount, inputFile, positiveAmount, text, word } from '../values.ts'
 
-type DispatchSession = Session<Pick<JobRequest, 'queue' | 'delay' | 'at' | 'group' | 'key'> & { file?: string }>
+type DispatchSession = Session<
+  Pick<JobRequest, 'queue' | 'delay' | 'at' | 'group' | 'key'> & { file?: string; priority?: Priority; tag?: string[] }
+>
 
 const ITEMS_AT_ONCE = 1000
 
@@ -40,6 +44,11 @@ export function addDispatchCommands(program: Command): void {
     .option('--at <time>', 'run it at this time, such as 2030-01-31T09:00Z', text)
     .option('--group <name>', 'its group, on a FIFO queue', text)
     .option('--key <key>', 'dispatch it only if no job of its class has this key', text)
+    .option('--priority <priority>', `${PRIORITIES.join(', ')} (default: the job's own)`, word(PRIORITIES))
+    .option('--tag <tag>', 'a tag to find it by; repeat it for more', (typed, tags: string[] = []) => [
+      ...tags,
+      text(typed),
+    ])
     .action(inSession(dispatchGiven, { needsQueue: false }))
 
   define(program, 'queue:relay', {
@@ -115,7 +124,12 @@ async function prepareJob({ engine, args: [name], flags }: DispatchSession, valu
     throw new UsageError('This has no "job". Write {"job":"Name","data":{}}, or give the name in the command.')
   }
   const { queue, delay, at, group, key } = flags
-  const entry: JobRequest = {
+  // The HTTP API takes neither of these, since its callers could then jump the queue, or forge the tags of an owner.
+  const {
+    priority = flags.priority,
+    tags = flags.tag,
+    ...entry
+  }: JobRequest & Pick<DispatchOptions, 'priority' | 'tags'> = {
     queue,
     delay,
     at,
@@ -123,7 +137,9 @@ async function prepareJob({ engine, args: [name], flags }: DispatchSession, valu
     key,
     ...(name === undefined ? (value as JobRequest) : { job: name, data: value }),
   }
-  const builder = new EnvelopeBuilder(engine, { ...optionsOfRequest(entry), connection: flags.connection })
+  const options = { ...optionsOfRequest(entry), priority, tags, connection: flags.connection }
+  checkDispatchOptions(entry.job, options)
+  const builder = new EnvelopeBuilder(engine, options)
   const prepared = await builder.job(makeJob(classNamed(engine, entry.job), dataOfRequest(entry)))
   if (!engine.configOf(prepared.connection).inline) demandQueue(engine, prepared.connection)
   return prepared

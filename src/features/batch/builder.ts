@@ -119,7 +119,11 @@ export class BatchBuilder {
   }
 
   /** Sends the jobs, and resolves with a snapshot of the batch once all of them have been sent. */
-  async dispatch(): Promise<BatchOf<BatchEntry>> {
+  dispatch(): Promise<BatchOf<BatchEntry>> {
+    return this.#engine.calls.run(() => this.#dispatch())
+  }
+
+  async #dispatch(): Promise<BatchOf<BatchEntry>> {
     if (this.#isDispatched) throw new UsageError('This batch has been dispatched. Build another with queue().batch().')
     this.#isDispatched = true
     const engine = this.#engine

@@ -38,13 +38,20 @@ export function writeLine(level: LogLine['level'], text: unknown, given: unknown
     return
   }
 
-  const { envelope, context, connection, number } = attempt
+  const { connection, number } = attempt
   const line: StoredLine = { at: connection.now(), level, message, fields, attempt: number, step: stepNameOf(step) }
   attempt.output ??= untrackedOutput(attempt)
   attempt.output.addLine(shortened(line))
+  logAbout(attempt, level, message, fields)
+}
+
+/** Writes a line to the config's logger, and not to the job's own log. An encrypted job's lines are left out. */
+export function logAbout(attempt: Attempt, level: LogLine['level'], message: string, fields?: object): void {
+  const { envelope, context, connection, number } = attempt
   if (envelope.sealed !== undefined || context.Class?.encrypted) return
   const { id, job, tenant } = envelope
-  toLogger(engine, level, message, fields, { id, job, queue: context.queue, tenant, attempt: number, step: line.step })
+  const step = stepNameOf(currentStep(attempt))
+  toLogger(connection.engine, level, message, fields, { id, job, queue: context.queue, tenant, attempt: number, step })
 }
 
 function toLogger(

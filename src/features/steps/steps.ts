@@ -6,6 +6,7 @@ import { check, is } from '../../support/options.ts'
 import { loadResults, saveResult } from './results.ts'
 import { checkNotFailed, currentStep, hasTimeForStep, nameUsedTwice, runStep } from './step.ts'
 import { Unawaited } from './unawaited.ts'
+import { explainStepError } from './workflow-only.ts'
 
 /** The steps of one attempt of an ordinary job. Each stores its result, so that later attempts skip the work. */
 export class Steps {
@@ -30,10 +31,10 @@ export class Steps {
     return this.#unawaited.watch(name, true, outcome)
   }
 
-  /** Call this when `handle()` has returned. If that was too early, it stops the steps that are left, and throws. */
-  checkAwaited(): void {
+  /** Call this when `handle()` has returned. If that was too early, it stops the steps that are left, and throws. It may return a warning. */
+  checkAwaited(): string | undefined {
     try {
-      this.#unawaited.check(this.#attempt.envelope.job)
+      return this.#unawaited.check(this.#attempt.envelope.job)
     } catch (error) {
       this.#isAbandoned = true
       this.#attempt.abort(toError(error))
@@ -59,11 +60,14 @@ export class Steps {
     }
     if (attempt.envelope.tracking) await attempt.lookForCancel()
     attempt.signal.throwIfAborted()
-    const saving = runStep(attempt, name, work).then((result) => {
-      // Some work returns what it has so far when its signal aborts. Work that never had the signal is whole.
-      if (attempt.isSignalInUse) attempt.signal.throwIfAborted()
-      return savingResult(() => saveResult(attempt, name, result))
-    })
+    const saving = runStep(attempt, name, work).then(
+      (result) => {
+        // Some work returns what it has so far when its signal aborts. Work that never had the signal is whole.
+        if (attempt.isSignalInUse) attempt.signal.throwIfAborted()
+        return savingResult(() => saveResult(attempt, name, result))
+      },
+      (thrown) => Promise.reject(explainStepError(name, work, thrown)),
+    )
     this.#running.add(saving)
     const result = await saving.finally(() => this.#running.delete(saving))
     attempt.signal.throwIfAborted()

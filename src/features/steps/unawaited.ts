@@ -39,6 +39,8 @@ const MAX_SITES = 8
 export class Unawaited {
   readonly #open = new Set<Open>()
   readonly #unseenErrors = new Map<Open, unknown>()
+  /** The operations that have succeeded, and that nobody has awaited so far. */
+  readonly #unseenResults = new Set<Pick<Open, 'name'>>()
   readonly #watched: Watched
   readonly #asked = new Sites()
   readonly #taken = new Sites()
@@ -55,9 +57,12 @@ export class Unawaited {
     promise.onThen = work && (() => Object.assign(work, { takenAt: this.#taken.capture(watched.settled()) }))
     const open = { name, promise, work }
     this.#open.add(open)
-    const onSettled = () => this.#open.delete(open)
-    outcome.then(onSettled, (error: unknown) => {
-      onSettled()
+    const onSucceeded = () => {
+      this.#open.delete(open)
+      if (!promise.isAwaited) this.#noteUnseen(name, promise)
+    }
+    outcome.then(onSucceeded, (error: unknown) => {
+      this.#open.delete(open)
       if (promise.isAwaited) return
       this.#unseenErrors.set(open, error)
       // The code sees an error only when it awaits it.
@@ -66,15 +71,33 @@ export class Unawaited {
     return promise
   }
 
-  /** Call this when `handle()` has returned. It throws if that was too early. */
-  check(job: string): void {
+  /** A cheaper `watch`, for an operation that succeeded in an earlier delivery. */
+  watchDone(name: string, outcome: Promise<unknown>): Promise<unknown> {
+    const promise = WatchedPromise.of(outcome)
+    this.#noteUnseen(name, promise)
+    return promise
+  }
+
+  /**
+   * Call this when `handle()` has returned. It throws if that was too early. For operations that were never awaited but
+   * have succeeded, it only returns a warning: all the work is done, and a failure would undo it.
+   */
+  check(job: string): string | undefined {
     for (const error of this.#unseenErrors.values()) throw error
-    const names = [...this.#open].filter((open) => this.#isForgotten(open)).map(({ name }) => `"${name}"`)
-    if (names.length === 0) return
-    const more = names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : ''
-    throw new NonRetryableError(
-      `${job} returned without waiting for ${names.slice(0, MAX_NAMED).join(', ')}${more}. Await each operation. In place of forEach(), use for…of or Promise.all().`,
-    )
+    const forgotten = [...this.#open].filter((open) => this.#isForgotten(open))
+    if (forgotten.length > 0) {
+      throw new NonRetryableError(
+        `${job} returned without waiting for ${namesOf(forgotten)}. Await each operation. In place of forEach(), use for…of or Promise.all().`,
+      )
+    }
+    if (this.#unseenResults.size === 0) return undefined
+    return `${job} never awaited ${namesOf([...this.#unseenResults])}, so its later code did not wait. Await each operation.`
+  }
+
+  #noteUnseen(name: string, promise: WatchedPromise<unknown>): void {
+    const unseen = { name }
+    this.#unseenResults.add(unseen)
+    promise.onAwait = () => this.#unseenResults.delete(unseen)
   }
 
   #isForgotten({ promise, work }: Open): boolean {
@@ -85,6 +108,11 @@ export class Unawaited {
     const hadNoRival = this.#watched.waitsOnlyForOperations && work.settled === this.#watched.settled()
     return hadNoRival || (isInside(work.askedAt, 'forEach') && !isInside(work.takenAt, 'all'))
   }
+}
+
+function namesOf(operations: readonly { name: string }[]): string {
+  const names = operations.slice(0, MAX_NAMED).map(({ name }) => `"${name}"`)
+  return names.join(', ') + (operations.length > MAX_NAMED ? ` and ${operations.length - MAX_NAMED} more` : '')
 }
 
 const isInside = (site: Site | undefined, builtIn: string) =>

@@ -1,6 +1,6 @@
 import type { Envelope } from '../../model/envelope.ts'
 import type { JobState } from '../../model/job-state.ts'
-import type { Connection } from '../../runtime/engine.ts'
+import type { Connection, Engine } from '../../runtime/engine.ts'
 import { MESSAGE_LIFE_MS } from '../../store/keys.ts'
 import { toMs } from '../../support/clock.ts'
 import { hasEnded, isClosed } from './state.ts'
@@ -9,9 +9,10 @@ import { hasEnded, isClosed } from './state.ts'
 
 const DAY_MS = 86_400_000
 
-const keepMs = ({ engine }: Connection) => toMs(engine.config.keepTracked ?? MESSAGE_LIFE_MS / 1000)
+export const keepTrackedMs = ({ config }: Engine): number => toMs(config.keepTracked ?? MESSAGE_LIFE_MS / 1000)
 
-export const longestKeepMs = (connection: Connection): number => Math.max(keepMs(connection), MESSAGE_LIFE_MS)
+export const longestKeepMs = (connection: Connection): number =>
+  Math.max(keepTrackedMs(connection.engine), MESSAGE_LIFE_MS)
 
 const dueAtOf = ({ nextAt, dueAt }: Envelope) => nextAt ?? dueAt
 
@@ -22,7 +23,7 @@ export function recordExpiry(connection: Connection, state: JobState): number | 
   if (status === 'cancelled') return Math.max(finishedAt, dueAtOf(envelope)) + longestKeepMs(connection)
   // The record is also the claim, so where a job must not run twice it outlives every duplicate message.
   const isGuard = envelope.once || envelope.workflow
-  return (state.forgottenAt ?? finishedAt) + (isGuard ? longestKeepMs(connection) : keepMs(connection))
+  return (state.forgottenAt ?? finishedAt) + (isGuard ? longestKeepMs(connection) : keepTrackedMs(connection.engine))
 }
 
 /** Until when the index entries and the stored body are needed, unless the record changes before then. */

@@ -56,6 +56,8 @@ export interface Run {
   readonly seen?: number | undefined
   /** How much of the log an earlier delivery has given to the code. */
   readonly reached?: number | undefined
+  /** A new operation whose name may differ at each replay, and how long the log was then. */
+  readonly doubted?: { readonly op: string; readonly after: number } | undefined
   /** The version of the code that began the run. */
   readonly appVersion?: string | undefined
   /** For a continuation: its position among notifications. */

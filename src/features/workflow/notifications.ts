@@ -144,6 +144,22 @@ export async function answerTo(
   return { value: isSealed ? await engine.cipher.seal({ data, types }, workflow) : { data, types } }
 }
 
+/** Call this when a wait has timed out. Nothing else tells of a notification whose tenant was forgotten. */
+export async function warnOfMissingTenant(
+  engine: Engine,
+  question: Question,
+  { job, tenant }: Envelope,
+): Promise<void> {
+  if (tenant === undefined) return
+  const home = await homeOfNotifications(engine, tenant)
+  if (home.tenant !== undefined) return
+  const found = await Promise.all(question.keys.map((hash) => earliestFor(home, { tenant: undefined, hash }, question)))
+  if (!found.some(Boolean)) return
+  engine.events.warn(
+    `A wait of ${job} timed out although its key was notified, because the run has a tenant and the notification had none. Call notify() inside withTenant().`,
+  )
+}
+
 async function earliestFor(home: Connection, key: Key, { since = '', early }: Question) {
   const first = await read(home, firstKey(key))
   if (!first || positionOf(first.at, first.id) >= since) return first

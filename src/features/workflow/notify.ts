@@ -1,5 +1,5 @@
 import { checkEffect } from '../../delivery/attempt.ts'
-import { holdUntilCommit } from '../../delivery/transaction.ts'
+import { holdUntilCommit, openTransaction, type Transaction } from '../../delivery/transaction.ts'
 import type { Link } from '../../model/envelope.ts'
 import { pack, unpack } from '../../model/values.ts'
 import type { Notifying } from '../../model/wake.ts'
@@ -9,7 +9,7 @@ import { repairNote } from '../../store/repairs.ts'
 import { UsageError } from '../../support/errors.ts'
 import { check, is } from '../../support/options.ts'
 import { isEnding } from '../tracking/state.ts'
-import { readState } from '../tracking/store.ts'
+import { readOwnState, readState } from '../tracking/store.ts'
 import { Log } from './log.ts'
 import {
   hashKey,
@@ -27,6 +27,7 @@ import {
 export type NotificationNote = Notifying & { kind: 'notification' | 'notifying' }
 
 const MAX_BYTES = 256 * 1024
+const JOB_ID = /[\da-f]{8}-[\da-f]{4}-7[\da-f]{3}-[\da-f]{4}-[\da-f]{12}/
 
 /** Checks the size of a notification or a message, and copies it. */
 export function packSmall(value: unknown, what: string) {
@@ -41,8 +42,11 @@ export async function notifyKey(engine: Engine, key: string, data: unknown): Pro
   check('The key of notify()', key, is.label)
   checkEffect('notify()', 'Call it in this.step().')
   const packed = packSmall({ key, data }, 'The notification')
-  // Whether a held notification will be the first cannot be known yet.
-  if (holdUntilCommit(() => notifyKey(engine, key, (unpack(packed) as { data: unknown }).data))) return true
+  const transaction = openTransaction()
+  if (transaction) {
+    holdUntilCommit(() => notifyKey(engine, key, (unpack(packed) as { data: unknown }).data))
+    return isFirstSoFar(engine, key, transaction)
+  }
   const faked = engine.recorder?.takeNotification(key, data)
   if (faked !== undefined) return faked
 
@@ -51,6 +55,7 @@ export async function notifyKey(engine: Engine, key: string, data: unknown): Pro
   const [at, id] = [await home.exactNow(), engine.newId()]
   const payload = (await cipher.hasKeys()) ? await cipher.seal(packed, ownerOf(notifying)) : packed
   const waiters = (await unansweredWaits(home, notifying, 2).next()).value ?? []
+  if (waiters.length === 0) await checkTenant(home, notifying, key)
   const notification = { ...payload, at, id, wasAwaited: waiters.length > 0 || undefined }
   // Someone must finish this if the process dies. The wake-up of a lone waiter can, and costs less than a note.
   const [lone] = waiters.length === 1 && isOpenAt(at, waiters[0]) ? waiters : []
@@ -60,6 +65,27 @@ export async function notifyKey(engine: Engine, key: string, data: unknown): Pro
   await wakeWaiters(home, notifying, at, lone?.envelope)
   if (!lone) await home.store.delete([note]).catch(engine.events.report)
   return isFirst
+}
+
+/** The answer to a held notification. Only its commit stores it, so two transactions at once may both be told true. */
+async function isFirstSoFar(engine: Engine, key: string, transaction: Transaction): Promise<boolean> {
+  if (!transaction.noteOnce(JSON.stringify([currentTenant(), key]))) return false
+  const { recorder } = engine
+  if (recorder && !recorder.only) return !recorder.hasNotification(key)
+  return (await prepare(engine, key)).notifying.after === undefined
+}
+
+/** A key often holds the id of the run that asked. If that is a tenant's and waits for it, the tenant was forgotten. */
+async function checkTenant(home: Connection, { tenant: own, hash }: Notifying, key: string): Promise<void> {
+  const id = own === undefined ? JOB_ID.exec(key)?.[0] : undefined
+  const { job, tenant } = (id && (await readOwnState(home, id))?.state.envelope) || {}
+  if (tenant === undefined) return
+  const after = await latestPosition(home, { tenant, hash })
+  const [waiter] = (await unansweredWaits(home, { tenant, hash, after }, 1).next()).value ?? []
+  if (waiter?.envelope.id !== id || !isOpenAt(home.now(), waiter)) return
+  throw new UsageError(
+    `${job} ${id} waits for this key as the tenant "${tenant}", and would not hear a notification without one. Notify inside withTenant(), or name the tenant in the command or request.`,
+  )
 }
 
 /** How many runs a notification for the key would answer now. */

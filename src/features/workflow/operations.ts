@@ -67,8 +67,10 @@ export class Operations {
     const op = operation && journal.knownOp(name)
     const logged = op === undefined ? undefined : journal.log.find({ op, round: journal.log.roundOf(op) })
     const isDone = logged !== undefined && !hasFailed(logged.entry)
-    if (!isDone && currentStep(this.#attempt) === undefined)
+    if (currentStep(this.#attempt) === undefined) {
+      if (isDone) return this.unawaited.watchDone(name, outcome)
       return this.unawaited.watch(name, operation !== undefined && !('until' in operation), outcome)
+    }
     // An operation may fail while the code is still awaiting another, and Node would end the process for that.
     outcome.catch(() => {})
     return outcome

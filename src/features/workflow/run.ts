@@ -3,6 +3,7 @@ import type { JobState } from '../../model/job-state.ts'
 import { CANCELLED, deferral, failure, type Outcome } from '../../model/outcome.ts'
 import { flattenError, readError, reviveError } from '../../model/stored-error.ts'
 import { fieldOf, NonRetryableError, toError } from '../../support/errors.ts'
+import { logAbout } from '../output/writing.ts'
 import { loadResults } from '../steps/results.ts'
 import { currentStep } from '../steps/step.ts'
 import { type HeldRecord, heldRecordOf } from '../tracking/held-record.ts'
@@ -97,7 +98,8 @@ export class WorkflowRun {
 
   #checkReturn(value: unknown): void {
     const { job } = this.#attempt.envelope
-    this.#operations.unawaited.check(job)
+    const warning = this.#operations.unawaited.check(job)
+    if (warning) logAbout(this.#attempt, 'warn', warning)
     if (this.#continuation && this.#continuation !== value)
       throw new NonRetryableError(
         `${job} called continueAsNew(), but did not return it. Write: return this.continueAsNew(data)`,
@@ -189,7 +191,7 @@ export class WorkflowRun {
     attempt.choice = undefined
     this.#runner = new Runner(attempt, journal)
     this.#operations = new Operations(attempt, this.#runner)
-    const halt = await this.#runner.run(() => undoSteps(this.#operations, undoable))
+    const halt = await this.#runner.run(() => undoSteps(attempt, this.#operations, undoable))
     if (halt.status === 'rejected') throw halt.reason
     if (halt.status !== 'fulfilled') return this.#pause(halt)
     if (state.undoing !== 'done') await reportFailedUndos(journal, undoable, halt.value as Map<string, unknown>)

@@ -4,6 +4,7 @@ import { afterMicrotasks, nextTurn } from '../../support/clock.ts'
 import { NonRetryableError } from '../../support/errors.ts'
 import { currentStep, hasTimeForStep } from '../steps/step.ts'
 import { Blame } from './blame.ts'
+import { ChangingNames } from './changing-names.ts'
 import { type Ended, runOf, type Started } from './entries.ts'
 import { inboxOf } from './inbox.ts'
 import type { Journal } from './journal.ts'
@@ -39,6 +40,7 @@ export class Runner {
   settled = 0
   readonly #attempt: Attempt
   readonly #reached: number
+  readonly #names: ChangingNames
   readonly #tries = new Set<StepTry>()
   readonly #asked: Request[] = []
   #unstarted: Identified[] = []
@@ -63,6 +65,7 @@ export class Runner {
     this.journal = journal
     this.onlyReplays = onlyReplays
     this.requests = new Requests(journal.log)
+    this.#names = new ChangingNames(journal)
     this.#reached = onlyReplays ? Infinity : (runOf(journal.state).reached ?? 0)
   }
 
@@ -125,6 +128,7 @@ export class Runner {
         const op = journal.knownOp(request.name) ?? (await journal.opFor(request.name))
         const round = journal.log.roundOf(rootName === request.name ? op : await journal.opFor(rootName))
         const identified = Object.assign(request, { id: { op, round } })
+        this.#names.noteAsked(op)
         if (this.requests.add(identified)) this.#unstarted.push(identified)
       }
     }
@@ -188,13 +192,27 @@ export class Runner {
     }
     if (this.#unstarted.length === 0) return false
     if (this.onlyReplays) return this.#repeatRefusals()
-    const requests = this.#unstarted
+    let requests = this.#unstarted
     this.#unstarted = []
+    if (this.#names.isInDoubt && !(await this.#hasSteadyNames(requests)))
+      requests = requests.filter(({ isInsideStep }) => isInsideStep)
     const mayBeCancelled = (this.#isStale || attempt.envelope.tracking?.parent) && !this.journal.state.undoing
     this.#isStale = false
     if (mayBeCancelled && requests.some(({ operation }) => isStep(operation))) await attempt.lookForCancel()
     for (const request of requests) if (this.requests.isWaiting(request)) this.#start(request)
     return true
+  }
+
+  /** If not, the run halts once its running steps have ended, to be replayed or to fail. The code cannot catch that. */
+  async #hasSteadyNames(requests: readonly Identified[]): Promise<boolean> {
+    if (this.#ended || this.#failure || this.#attempt.isAborted) return true
+    try {
+      if (await this.#names.mayStart(requests)) return true
+      this.#mustMove = true
+    } catch (error) {
+      this.#failure ??= { error }
+    }
+    return false
   }
 
   /** A refusal is not in the log. A replay that is stuck at an operation which never began gets past it this way. */

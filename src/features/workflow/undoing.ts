@@ -1,3 +1,4 @@
+import type { Attempt } from '../../delivery/attempt.ts'
 import { toFailedOutcome } from '../../delivery/final-outcome.ts'
 import { JobContext } from '../../delivery/job-context.ts'
 import { reportOutcome } from '../../delivery/report.ts'
@@ -6,6 +7,7 @@ import { failure } from '../../model/outcome.ts'
 import { namedError } from '../../support/errors.ts'
 import { derivedId, timeOfId } from '../../support/ids.ts'
 import { recordFailure } from '../failed/records.ts'
+import { logAbout } from '../output/writing.ts'
 import { hasFailed } from './entries.ts'
 import type { Journal } from './journal.ts'
 import { partName, rootNameOf } from './operation.ts'
@@ -15,7 +17,11 @@ import type { Operations, Undoable } from './operations.ts'
  * The code of a workflow that is being undone. `found` has the steps that a replay has reached, oldest first. An undo
  * that fails for good becomes a failed job, and the others still run.
  */
-export async function undoSteps(operations: Operations, found: readonly Undoable[]): Promise<Map<string, unknown>> {
+export async function undoSteps(
+  attempt: Attempt,
+  operations: Operations,
+  found: readonly Undoable[],
+): Promise<Map<string, unknown>> {
   const failures = new Map<string, unknown>()
   for (const { name, step, result } of found.toReversed()) {
     const { undo, ...settings } = step
@@ -23,7 +29,10 @@ export async function undoSteps(operations: Operations, found: readonly Undoable
       .withTries(partName(name, 'undo'), {
         ...settings,
         kind: 'undo',
-        work: (context) => undo?.(result as never, context),
+        async work(context) {
+          await undo?.(result as never, context)
+          logAbout(attempt, 'info', `${attempt.envelope.job} undid the step "${name}"`)
+        },
       })
       .catch((error: unknown) => failures.set(name, error))
   }

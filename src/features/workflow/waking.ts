@@ -11,7 +11,7 @@ import { leaveArrival } from './arrivals.ts'
 import { cancelMembers } from './children.ts'
 import { endsInTail, isSame, runOf, withOutcome } from './entries.ts'
 import { hasNews, withInbox } from './inbox.ts'
-import { answerTo, finishNotifying, homeOfNotifications } from './notifications.ts'
+import { answerTo, finishNotifying, homeOfNotifications, warnOfMissingTenant } from './notifications.ts'
 import { storeIfLarge } from './pages.ts'
 import { isAbandoned } from './parents.ts'
 import { prepareReceipt } from './receiving.ts'
@@ -96,9 +96,11 @@ async function claimForOutcome(
   return claimRecord(job, takeIfWaiting, await readState(connection, envelope.id))
 }
 
-function answerFor({ connection, envelope, Class }: DeliveryContext, wake: OperationWake, state: JobState) {
+async function answerFor({ connection, envelope, Class }: DeliveryContext, wake: OperationWake, state: JobState) {
   const isSealed = state.isSealed || state.envelope.sealed !== undefined || Class?.encrypted === true
-  return answerTo(connection.engine, wake as Question, envelope, isSealed)
+  const answer = await answerTo(connection.engine, wake as Question, envelope, isSealed)
+  if (!answer && wake.result) await warnOfMissingTenant(connection.engine, wake as Question, envelope)
+  return answer
 }
 
 /**

@@ -66,9 +66,13 @@ export class Recording implements Recorder {
     const tenant = currentTenant()
     // Packing refuses what a real queue would refuse, and copies the data as it is now.
     const copy = unpack(pack(data, 'The data of the notification'))
-    const isFirst = !this.notifications.some((it) => it.key === key && it.tenant === tenant)
+    const isFirst = !this.hasNotification(key)
     this.notifications.push({ key, data: copy, tenant })
     return this.only ? undefined : isFirst
+  }
+
+  hasNotification(key: string): boolean {
+    return this.notifications.some((it) => it.key === key && it.tenant === currentTenant())
   }
 
   takeMessage(message: RecordedMessage): ReturnType<Recorder['takeMessage']> {

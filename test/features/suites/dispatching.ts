@@ -97,4 +97,23 @@ export function dispatching(test) {
     expect(app.seen('job.processed')).toHaveLength(5)
     expect((await app.failures())[0].error.message).toMatch(/maxDepth/)
   })
+
+  test('close() waits for what was sent without an await', async ({ expect, open }) => {
+    const Work = jobClass()
+    const app = await open({ jobs: { Work } })
+    const script = app.process()
+    const ended = []
+    const calls = [
+      script.dispatch(new Work()),
+      script.dispatchMany([new Work()]),
+      script.chain([new Work()]),
+      script.batch([new Work()]).dispatch(),
+      script.notify('key'),
+      script.publish('channel', 'event'),
+    ].map((call, index) => call.then(() => ended.push(index)))
+    await script.close()
+    expect(ended).toHaveLength(calls.length)
+    await app.workOff()
+    expect(app.seen('job.processed')).toHaveLength(4)
+  })
 }

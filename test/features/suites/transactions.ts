@@ -36,11 +36,11 @@ export function transactions(test) {
     await expect(queue.transaction(() => notify('rolled back').then(() => raise('no')))).rejects.toThrow('no')
     const { id } = await queue.transaction(async () => {
       const held = await withTenant('acme', () => queue.dispatch(new Refund()))
-      await notify('first')
-      await notify('second')
-      expect(app.calls).toEqual([])
+      expect([await notify('first'), await notify('second')]).toEqual([true, false])
+      expect(app.calls.filter(({ name }) => name !== 'store.get')).toEqual([])
       return held
     })
+    expect(await queue.transaction(() => notify('third'))).toBe(false)
     await app.workOff()
     expect(await queue.result(id)).toBe('first')
   })

@@ -1,3 +1,4 @@
+import { cancelJob as cancel } from '../../../admin/cancel.ts'
 import { managerOf } from '../../../manager.ts'
 import type { Engine } from '../../../runtime/engine.ts'
 import { HttpError } from '../../access.ts'
@@ -6,7 +7,7 @@ import type { Actions, Done, Query } from '../api.ts'
 import { required } from './common.ts'
 
 export async function cancelJob(engine: Engine, { id }: Query<'id'>): Promise<Done> {
-  if (await managerOf(engine).cancel(required(id, 'id'))) return {}
+  if ((await cancel(engine, [required(id, 'id')])) === 'cancelled') return {}
   throw new HttpError(404, 'This job cannot be cancelled, because it has already started or ended.')
 }
 
