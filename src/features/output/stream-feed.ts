@@ -4,7 +4,7 @@ import type { Packed } from '../../model/values.ts'
 import type { Connection } from '../../runtime/engine.ts'
 import { UsageError } from '../../support/errors.ts'
 import { type Numbered, pagesAfter } from '../../telemetry/channels/pages.ts'
-import type { Feed, Page } from '../../telemetry/channels/polls.ts'
+import type { Feed, FeedPage } from '../../telemetry/channels/polls.ts'
 import { hasEnded } from '../tracking/state.ts'
 import { readOwnState } from '../tracking/store.ts'
 import type { OutputPage } from './page-writer.ts'
@@ -45,7 +45,7 @@ export async function openPage(
   { engine }: Connection,
   job: Owner,
   page: Numbered<OutputPage>,
-): Promise<Page<StreamEntry>> {
+): Promise<FeedPage<StreamEntry>> {
   // A poll tries again after any error but the user's, and no retry brings a missing key.
   const packed = await engine.cipher.open(page, job).catch((cause: unknown) => {
     throw cause instanceof UnreadableError ? new UsageError(cause.message, { cause }) : cause

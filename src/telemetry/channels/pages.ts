@@ -2,6 +2,7 @@ import type { Content } from '../../drivers/contract.ts'
 import type { Connection } from '../../runtime/engine.ts'
 import { type Partition, sortable, type TypedItem, timeIn } from '../../store/keys.ts'
 import { fromValue } from '../../store/records.ts'
+import { chunkWithin } from '../../support/collections.ts'
 
 /**
  * What channels, streams and logs are stored as: a run of items with consecutive numbers. Each is written only if its
@@ -23,19 +24,8 @@ export const numbered = <Stored>(item: TypedItem<Stored>): Numbered<Stored> => (
 })
 
 /** Splits entries, in order, into as few pages as they fit in. */
-export function paginate<Entry extends { readonly size: number }>(entries: readonly Entry[]): Entry[][] {
-  const pages: Entry[][] = []
-  let bytes = Infinity
-  for (const entry of entries) {
-    bytes += entry.size
-    if (bytes > PAGE_BYTES) {
-      pages.push([])
-      bytes = entry.size
-    }
-    pages.at(-1)?.push(entry)
-  }
-  return pages
-}
+export const paginate = <Entry extends { readonly size: number }>(entries: readonly Entry[]): Entry[][] =>
+  chunkWithin(entries, Infinity, PAGE_BYTES, ({ size }) => size)
 
 /** Resolves with false if another page has this number. A repeat with the same version succeeds. */
 export async function writePage(

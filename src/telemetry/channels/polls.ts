@@ -8,7 +8,7 @@ export interface StoredEvent extends Packed {
   event: string
 }
 
-export interface Page<Entry = StoredEvent> {
+export interface FeedPage<Entry = StoredEvent> {
   readonly number: number
   readonly entries: readonly Entry[]
   /** Nothing will follow this page. */
@@ -21,7 +21,7 @@ export interface Feed<Entry = StoredEvent> {
   /** Unique in its connection. */
   readonly name: string
   readonly pollMs: number
-  pagesAfter(number: number): Promise<Page<Entry>[]>
+  pagesAfter(number: number): Promise<FeedPage<Entry>[]>
   /** Called when a subscription opens, and periodically while it lasts. */
   announceSubscriber?(): Promise<void>
 }
@@ -35,7 +35,7 @@ export interface Channel extends Feed {
 const AFTER_ERROR_MS = 2000
 
 interface Poll {
-  readonly readers: Set<PromiseWithResolvers<Page<unknown>[]>>
+  readonly readers: Set<PromiseWithResolvers<FeedPage<unknown>[]>>
   /** Aborting it ends the pause between two reads. */
   pause: AbortController
 }
@@ -46,11 +46,11 @@ const pollsOf = memoizePer((_: Connection) => new Map<string, Poll>())
  * Waits for the pages after a number. If the signal aborts, it resolves with none. Readers at the same position share
  * one poll. Nothing is buffered for a slow reader, which reads from the store when it is ready.
  */
-export function nextPages<Entry>(feed: Feed<Entry>, after: number, signal: AbortSignal): Promise<Page<Entry>[]> {
+export function nextPages<Entry>(feed: Feed<Entry>, after: number, signal: AbortSignal): Promise<FeedPage<Entry>[]> {
   if (signal.aborted) return Promise.resolve([])
   const polls = pollsOf(feed.connection)
   const name = `${feed.name} ${after}`
-  const reader = Promise.withResolvers<Page<unknown>[]>()
+  const reader = Promise.withResolvers<FeedPage<unknown>[]>()
   const open = polls.get(name)
   const poll = open ?? { readers: new Set(), pause: new AbortController() }
   poll.readers.add(reader)
@@ -64,7 +64,7 @@ export function nextPages<Entry>(feed: Feed<Entry>, after: number, signal: Abort
     reader.resolve([])
   }
   signal.addEventListener('abort', leave)
-  return reader.promise.finally(() => signal.removeEventListener('abort', leave)) as Promise<Page<Entry>[]>
+  return reader.promise.finally(() => signal.removeEventListener('abort', leave)) as Promise<FeedPage<Entry>[]>
 }
 
 /** Lets readers in this process see a write at once. */
