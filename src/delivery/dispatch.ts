@@ -66,6 +66,13 @@ export async function enqueueOne(engine: Engine, job: PreparedJob, options: Disp
   return resultOf(send)
 }
 
+/** Sends the jobs in order. With a call of `enqueueOne` for each, a plain job would overtake one that needs the store. */
+export async function enqueueAll(engine: Engine, jobs: readonly PreparedJob[]): Promise<(DispatchResult | Error)[]> {
+  const sends = jobs.map((job): Dispatch => ({ job, result: undefined }))
+  await holdOrSend(engine, sends, {})
+  return sends.map(({ result }) => result as DispatchResult | Error)
+}
+
 /** Holds the jobs that wait for a commit, and sends the others. */
 function holdOrSend(engine: Engine, sends: readonly Dispatch[], { transaction }: DispatchOptions): Promise<void> {
   const open = openTransaction()

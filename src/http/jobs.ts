@@ -1,12 +1,12 @@
 import type { Handler } from 'hono'
 import { dataOfRequest, type JobRequest, optionsOfRequest } from '../admin/job-request.ts'
-import { enqueueOne } from '../delivery/dispatch.ts'
+import { enqueueAll } from '../delivery/dispatch.ts'
 import { EnvelopeBuilder } from '../delivery/envelope-builder.ts'
 import type { JobClass } from '../model/job.ts'
 import { makeJob } from '../model/job-class.ts'
 import type { PreparedJob } from '../model/outgoing.ts'
 import type { Engine } from '../runtime/engine.ts'
-import { show, toError, UsageError } from '../support/errors.ts'
+import { show, UsageError } from '../support/errors.ts'
 import { check, is, suggest } from '../support/options.ts'
 import { HttpError } from './access.ts'
 import { readJson } from './body.ts'
@@ -22,12 +22,12 @@ export function acceptJobs(engine: Engine, dispatchable: readonly string[], maxB
     const body = await readJson(c, maxBodyBytes, EXAMPLE)
     if (body === undefined) throw new HttpError(400, `The body must be JSON, as in ${EXAMPLE}.`)
     const jobs = await prepareAll(engine, classes, body)
-    const errors = new Map<string, unknown>()
-    const unsent = (error: unknown) => {
-      errors.set(toError(error).message, error)
+    const errors = new Map<string, Error>()
+    const unsent = (error: Error) => {
+      errors.set(error.message, error)
       return UNSENT
     }
-    const results = await Promise.all(jobs.map((job) => enqueueOne(engine, job, {}).catch(unsent)))
+    const results = (await enqueueAll(engine, jobs)).map((it) => (it instanceof Error ? unsent(it) : it))
     for (const error of errors.values()) engine.events.report(error)
     const status = errors.size === 0 ? 202 : results.every((result) => result === UNSENT) ? 503 : 207
     return c.json(Array.isArray(body) ? results : results[0], status)

@@ -36,6 +36,13 @@ test.for([
   expect((await operator.run('queue:work --stop-when-empty')).lines('said')).toEqual(['Zoë', 'b'])
 })
 
+test('queue:dispatch --file sends jobs of different classes in the order of the file', async () => {
+  const operator = await open()
+  const lines = ['Checked', 'Say', 'Checked', 'Say'].map((job, n) => JSON.stringify({ job, data: { text: `${n}` } }))
+  await operator.report(`queue:dispatch --file ${save(lines.join('\n'))}`)
+  expect((await operator.run('queue:work --stop-when-empty')).lines('said')).toEqual(['0', '1', '2', '3'])
+})
+
 test('queue:dispatch --file keeps every digit of a 64-bit id', async () => {
   const operator = await open()
   await operator.report(`queue:dispatch Say --file ${save('{"text":1234567890123456789}')}`)

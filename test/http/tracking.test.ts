@@ -26,6 +26,18 @@ test('POST /jobs takes a key, and GET /jobs/:id gives its tenant the outcome wit
   expect((await site.request(`/jobs/${id}`, { as: 'globex' })).status).toBe(404)
 })
 
+test('POST /jobs sends its jobs in order, whether or not they have keys', async () => {
+  const ran = []
+  const Post = jobClass(({ data }) => void ran.push(data.n))
+  const site = await openSite({ jobs: { Post } }, { dispatchable: ['Post'] })
+  const entries = ['a', undefined, 'a', 'b', undefined].map((key, n) => ({ job: 'Post', key, data: { n } }))
+  const results = await (await site.post('/jobs', entries, { as: 'acme' })).json()
+  await site.workOff({ concurrency: 1 })
+
+  expect(results.map(({ status }) => status)).toEqual(['queued', 'queued', 'duplicate', 'queued', 'queued'])
+  expect(ran).toEqual([0, 1, 3, 4])
+})
+
 test('POST /notifications/:key wakes a workflow, and needs the action notify', async () => {
   class Approve extends Workflow {
     async handle() {

@@ -1,7 +1,7 @@
 import type { Command } from 'commander'
 import { dataOfRequest, type JobRequest, optionsOfRequest } from '../../admin/job-request.ts'
 import { relayAll } from '../../admin/outbox.ts'
-import { enqueueOne } from '../../delivery/dispatch.ts'
+import { enqueueAll, enqueueOne } from '../../delivery/dispatch.ts'
 import { EnvelopeBuilder } from '../../delivery/envelope-builder.ts'
 import { checkDispatchOptions, type DispatchOptions } from '../../model/dispatch-options.ts'
 import type { JobClass } from '../../model/job.ts'
@@ -93,18 +93,28 @@ async function dispatchFile(session: DispatchSession, file: string): Promise<voi
   }
 
   const counts = { queued: 0, duplicate: 0, held: 0, failed: 0 }
-  const send = async (item: Item) => {
-    try {
-      const { status } = await enqueueOne(engine, await prepare(item), {})
-      counts[status]++
-    } catch (error) {
-      counts.failed++
-      warn(at(item, error), 'red')
+  const fail = (item: Item, error: unknown) => {
+    counts.failed++
+    warn(at(item, error), 'red')
+  }
+  const send = async (page: readonly Item[]) => {
+    const jobs = new Map<Item, PreparedJob>()
+    for (const item of page) {
+      try {
+        jobs.set(item, await prepare(item))
+      } catch (error) {
+        fail(item, error)
+      }
+    }
+    const sent = [...jobs.keys()]
+    for (const [index, result] of (await enqueueAll(engine, [...jobs.values()])).entries()) {
+      if (result instanceof Error) fail(sent[index] as Item, result)
+      else counts[result.status]++
     }
   }
   await withProgress(total, async (onProgress) => {
     for await (const page of inPages(items, () => 1 / ITEMS_AT_ONCE)) {
-      await Promise.all(page.map(send))
+      await send(page)
       onProgress(counts.queued + counts.duplicate + counts.failed)
     }
   })

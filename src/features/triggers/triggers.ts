@@ -1,5 +1,5 @@
 import { attemptOf } from '../../delivery/attempt.ts'
-import { enqueueOne } from '../../delivery/dispatch.ts'
+import { enqueueAll } from '../../delivery/dispatch.ts'
 import { EnvelopeBuilder } from '../../delivery/envelope-builder.ts'
 import type { Delivery } from '../../drivers/contract.ts'
 import { type Envelope, envelopeWith } from '../../model/envelope.ts'
@@ -59,6 +59,5 @@ async function dispatchFrom(engine: Engine, own: Job, trigger: Trigger): Promise
   }
   // An event that has timed out will be retried, and its jobs would then be sent twice.
   signal.throwIfAborted()
-  const results = await Promise.allSettled(prepared.map((job) => enqueueOne(engine, job, {})))
-  for (const result of results) if (result.status === 'rejected') throw result.reason
+  for (const result of await enqueueAll(engine, prepared)) if (result instanceof Error) throw result
 }
