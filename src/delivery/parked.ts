@@ -21,8 +21,8 @@ export interface Parked {
 const MAX_ENTRY_BYTES = 1800
 /** Only a body whose dispatcher died before it wrote the entry is left to expire. */
 const ORPHAN_KEPT_MS = 400 * 86_400_000
-/** About how much of jobs' data is held in memory at once. */
-const MAX_LOADED_LENGTH = 2_000_000
+/** About how much of jobs' data one page holds. */
+const PAGE_LENGTH = 480_000
 
 const bodyKey = ({ partition, sort }: Key) => keyOf<Body>(`parked/~${digest(`${partition} ${sort}`)}`)
 
@@ -56,30 +56,53 @@ export interface LoadedJob {
   readonly body?: Item | undefined
 }
 
-/** Reads the whole jobs of some entries, a bounded amount at a time. */
-export async function* loadParked(
+/** Some entries, and how long their jobs are as JSON. */
+export interface ParkedPage {
+  readonly length: number
+  readonly lastSort: string | undefined
+  load(): Promise<LoadedJob[]>
+}
+
+/** Splits entries into pages whose whole jobs take a bounded amount of memory. */
+export async function* parkedPages(
   { store }: Connection,
   entries: readonly TypedItem<Parked>[],
-): AsyncGenerator<LoadedJob[]> {
+): AsyncGenerator<ParkedPage> {
   const parsed = entries.map((entry) => ({ entry, ...fromValue(entry) }))
-  for await (const page of inPages(parsed, ({ bodyLength = 0 }) => bodyLength / MAX_LOADED_LENGTH)) {
-    const large = page.filter(({ bodyLength }) => bodyLength !== undefined)
-    const items = large.length > 0 ? await store.get(large.map(({ entry }) => bodyKey(entry))) : []
-    const bodies = new Map(large.map(({ entry }, index) => [entry, items[index] as TypedItem<Body> | undefined]))
-    yield page.map(({ entry, envelope, bodyLength }) => {
-      const body = bodies.get(entry)
-      return bodyLength === undefined
-        ? { entry, envelope }
-        : { entry, body, envelope: body && { ...envelope, ...fromValue(body) } }
-    })
+  const lengthOf = ({ entry, bodyLength = 0 }: Parked & { entry: Item }) => entry.value.length + bodyLength
+  for await (const page of inPages(parsed, (job) => lengthOf(job) / PAGE_LENGTH)) {
+    const load = async () => {
+      const large = page.filter(({ bodyLength }) => bodyLength !== undefined)
+      const items = large.length > 0 ? await store.get(large.map(({ entry }) => bodyKey(entry))) : []
+      const bodies = new Map(large.map(({ entry }, index) => [entry, items[index] as TypedItem<Body> | undefined]))
+      return page.map(({ entry, envelope, bodyLength }) => {
+        const body = bodies.get(entry)
+        return bodyLength === undefined
+          ? { entry, envelope }
+          : { entry, body, envelope: body && { ...envelope, ...fromValue(body) } }
+      })
+    }
+    yield { length: page.reduce((sum, job) => sum + lengthOf(job), 0), lastSort: page.at(-1)?.entry.sort, load }
   }
 }
 
-export async function deleteLoaded({ store }: Connection, jobs: readonly LoadedJob[]): Promise<void> {
+/** Reads the whole jobs of some entries, a page at a time. */
+export async function* loadParked(
+  connection: Connection,
+  entries: readonly TypedItem<Parked>[],
+): AsyncGenerator<LoadedJob[]> {
+  for await (const page of parkedPages(connection, entries)) yield page.load()
+}
+
+/** Resolves with the jobs' entries, which the caller deletes next. */
+export async function deleteBodies({ store }: Connection, jobs: readonly LoadedJob[]): Promise<Item[]> {
   const bodies = jobs.flatMap(({ body }) => body ?? [])
   if (bodies.length > 0) await store.delete(bodies)
-  await store.delete(jobs.map(({ entry }) => entry))
+  return jobs.map(({ entry }) => entry)
 }
+
+export const deleteLoaded = async (connection: Connection, jobs: readonly LoadedJob[]): Promise<void> =>
+  connection.store.delete(await deleteBodies(connection, jobs))
 
 /** Removes the jobs that are parked under these keys, if any are. */
 export async function removeParked(connection: Connection, keys: readonly Key[]): Promise<void> {

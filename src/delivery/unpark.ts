@@ -1,16 +1,23 @@
-import type { Connection } from '../runtime/engine.ts'
+import type { Item } from '../drivers/contract.ts'
+import type { Connection, Engine } from '../runtime/engine.ts'
 import { queuesOf } from '../runtime/queues.ts'
 import { sortable, timeIn } from '../store/keys.ts'
 import { scan } from '../store/scan.ts'
+import { memoizePer } from '../support/memoize.ts'
 import { take } from '../support/streams.ts'
-import { deleteLoaded, type LoadedJob, loadParked } from './parked.ts'
+import { deleteBodies, type LoadedJob, type ParkedPage, parkedPages } from './parked.ts'
 import { listParkingQueue, parkingQueues } from './parking-queues.ts'
+import { Semaphore } from './semaphore.ts'
 import { parkedIn, parksJobs, toMessage } from './send.ts'
 import type { Task, Turn } from './task.ts'
 
 const PAGE = 500
+/** How much of jobs' data a process sends at once, over all its shards, queues and tenants. Sending copies it often. */
+const MAX_SENDING_LENGTH = 2_000_000
 /** A job that this config does not know may belong to another config on the same store, which gets this long to send it. */
 const UNKNOWN_JOB_WAIT_MS = 3_600_000
+
+const sendingIn = memoizePer((engine: Engine) => new Semaphore(engine.clock, MAX_SENDING_LENGTH))
 
 /**
  * Sends the parked jobs that the transport can now hold, each with the rest of its delay. A shard is named
@@ -39,11 +46,17 @@ export const unparkTask: Task = {
     const { queue, leadMs, entries } = await readDue(turn, PAGE)
     let { cursor } = turn
     if (entries.length === 0) return undefined
-    for await (const jobs of loadParked(connection, entries)) {
-      await guard(sendAll(connection, queue, jobs))
-      cursor = jobs.at(-1)?.entry.sort
+    // The index takes only so many deletes a second, so the next page is sent meanwhile.
+    let deleting: Promise<unknown> | undefined
+    for await (const page of parkedPages(connection, entries)) {
+      const sent: Item[] = []
+      await guard(sendPage(turn, queue, page).then((left) => sent.push(...left)))
+      await deleting
+      deleting = guard(connection.store.delete(sent))
+      cursor = page.lastSort
       if (signal?.aborted) break
     }
+    await deleting
     const [next] = (await readDue({ ...turn, cursor }, 1)).entries
     return next && { cursor, dueAt: timeIn(next.sort) - leadMs }
   },
@@ -66,8 +79,21 @@ async function listIfUsed(connection: Connection, queue: string): Promise<boolea
   return isUsed
 }
 
-/** A job is deleted only once it has been sent, so none is lost. This throws if some job stays parked. */
-async function sendAll(connection: Connection, queue: string, jobs: readonly LoadedJob[]): Promise<void> {
+/** Waits until there is room in memory for the page. Resolves with the entries of the jobs that have left. */
+async function sendPage(turn: Turn, queue: string, page: ParkedPage): Promise<Item[]> {
+  const { connection } = turn
+  const sending = sendingIn(connection.engine)
+  const share = Math.min(page.length, sending.capacity)
+  await sending.take(share)
+  try {
+    return await deleteBodies(connection, await sendAll(turn, queue, await page.load()))
+  } finally {
+    sending.release(share)
+  }
+}
+
+/** Resolves with the jobs that may be deleted. Any that could not be sent stays parked, so none is lost. */
+async function sendAll({ connection, guard }: Turn, queue: string, jobs: readonly LoadedJob[]): Promise<LoadedJob[]> {
   const now = connection.now()
   const isDropped = !connection.canHave(queue)
   const outgoing = jobs.flatMap((job) => {
@@ -81,9 +107,9 @@ async function sendAll(connection: Connection, queue: string, jobs: readonly Loa
   })
   const errors = await connection.send(outgoing.map(({ message }) => message))
   const sent = outgoing.filter((_, index) => !errors[index]).map(({ job }) => job)
-  await deleteLoaded(connection, [...sent, ...jobs.filter(({ envelope }) => !envelope)])
   const failure = errors.find(Boolean)
-  if (failure) throw failure
+  if (failure) await guard(Promise.reject(failure))
+  return [...sent, ...jobs.filter(({ envelope }) => !envelope)]
 }
 
 /** Where a dropped queue's job goes now. One whose class is gone too goes to the default queue, and fails there. */

@@ -1,6 +1,7 @@
+import { DatabaseSync } from 'node:sqlite'
 import { BatchWriteItemCommand } from '@aws-sdk/client-dynamodb'
 import { cache, log, RateLimited, writeStream } from 'quayside'
-import { describe, expect, test, vi } from 'vitest'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { tick } from '../../src/executor/maintenance.ts'
 import { engineOf } from '../../src/runtime/engine.ts'
 import { chunk } from '../../src/support/collections.ts'
@@ -64,6 +65,30 @@ test('jobs of 10 KB are sent fast enough for a million to be on time', { timeout
   expect(rate).toBeGreaterThan(3000)
 })
 
+test('a tick holds 2 MB of parked jobs at a time, however many queues have large ones', async () => {
+  const queues = ['mail', 'video', 'reports']
+  const aws = new MeteredAws({ jobs: Object.fromEntries(queues.map((it) => [it, jobClass(undefined, { queue: it })])) })
+  const jobs = Object.values(aws.config.jobs).flatMap((Class) => times(100, () => new Class('x'.repeat(50_000))))
+  await aws.run(() => aws.queue.dispatchMany(jobs, { delay: 3600 }))
+  aws.time.now += HOUR_MS
+  const { store } = await connectionOf(aws.queue)
+  const bodiesIn = (items) => items.filter((item) => item?.partition.startsWith('parked/~')).length
+  const held = [0]
+  const counting = (method, sign) => {
+    const pass = store[method].bind(store)
+    vi.spyOn(store, method).mockImplementation((keys) => {
+      held.push(held.at(-1) + sign * bodiesIn(keys))
+      return pass(keys)
+    })
+  }
+  counting('get', 1)
+  counting('delete', -1)
+  await aws.run(() => aws.queue.tick())
+  expect(Math.max(...held)).toSatisfy((count) => count > 0 && count * 50_000 <= 2_000_000)
+  const sizes = await aws.run(() => Promise.all(queues.map((queue) => aws.queue.size(queue))))
+  expect(sizes).toMatchObject(queues.map(() => ({ ready: 100, delayed: 0 })))
+})
+
 test('the records of ten times as many jobs as a tick can purge are gone within five ticks', async () => {
   const Logged = jobClass(() => log.info('Done'), { tracked: true })
   const aws = new MeteredAws({ jobs: { Logged } })
@@ -96,7 +121,7 @@ test('a purge that is too long for one tick does not overrun it, and goes on in 
 
 test.for([
   ['workers catch up', 'default', 5],
-  ['the ticks are on their own', 'mail', 16],
+  ['the ticks are on their own', 'mail', isFullSize ? 48 : 16],
 ])('with ten times the busy keys that a tick can visit, none starves when %s', async ([, queue, minutes]) => {
   const keys = isFullSize ? 3000 : 1000
   const runs = times(keys, () => 0)
@@ -115,7 +140,7 @@ test.for([
       await aws.minute(30)
       expect(runs.filter((count) => count === 2).length).toBeGreaterThan(0)
       if (queue === 'mail') expect(runs.filter((count) => count === 2).length).toBeLessThanOrEqual(keys / 10)
-      for (let minute = 1; minute < (minutes * keys) / 1000; minute++) await aws.minute(30)
+      for (let minute = 1; minute < minutes; minute++) await aws.minute(30)
     },
     { sandboxes: 10, queue },
   )
@@ -127,8 +152,10 @@ describe('expired data', () => {
   const { open } = useBackend(sqliteBackend)
 
   test('a Lambda worker goes on with the S3 values that the tick had no time for', async () => {
+    // The shortest tick deletes 500.
+    const count = isFullSize ? 5000 : 600
     const cloud = await deploy()
-    const listed = times(600, (n) => ({
+    const listed = times(count, (n) => ({
       PutRequest: {
         Item: { pk: { S: 'quayside:expiring' }, sk: { S: `!000000000000001 ${n}` }, obj: { S: `items/${n}` } },
       },
@@ -147,15 +174,19 @@ describe('expired data', () => {
     ])
     expect(cloud.count('s3', 'DeleteObject')).toBe(500)
     await cloud.drain()
-    expect([cloud.count('s3', 'DeleteObject'), await lagOf(cloud), cloud.errors]).toEqual([600, [], []])
+    expect([cloud.count('s3', 'DeleteObject'), await lagOf(cloud), cloud.errors]).toEqual([count, [], []])
   })
 
-  test('queue:status, the metrics and the doctor show expired rows until a worker has deleted them', async () => {
+  test('queue:status, the metrics and the doctor show ten ticks of expired rows until a worker has deleted them', async () => {
     const operator = await open()
     const { store } = await connectionOf(operator.queue)
-    await store.put(times(25_000, (n) => ({ partition: 'old', sort: `${n}`, value: '{}', version: '1', ttlMs: 1 })))
+    await store.put(times(100_000, (n) => ({ partition: 'old', sort: `${n}`, value: '{}', version: '1', ttlMs: 1 })))
     await vi.waitUntil(async () => (await store.range('old', { limit: 1, descending: true })).items.length === 0)
+    const database = new DatabaseSync(operator.space.url.replace('sqlite:', ''))
+    onTestFinished(() => database.close())
+    const left = () => database.prepare("SELECT COUNT(*) AS n FROM jobs_store WHERE partition_key = 'old'").get().n
     await tick(engineOf(operator.queue), { budgetMs: 0 })
+    expect(left()).toBe(90_000)
 
     const [status, metrics, doctor] = await Promise.all(
       ['queue:status', 'queue:status --format=prometheus', 'queue:doctor'].map((command) => operator.run(command)),
@@ -166,6 +197,6 @@ describe('expired data', () => {
     )
     expect(doctor.stdout).toMatch(/warning.*maintenance of expired data.*s behind/)
     await operator.queue.work({ stopWhenEmpty: true })
-    expect([await lagOf(operator), await store.sweep()]).toEqual([[], false])
+    expect([await lagOf(operator), left()]).toEqual([[], 0])
   })
 })

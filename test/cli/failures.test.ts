@@ -108,7 +108,7 @@ test('queue:retry all streams failures through a small heap, and loses none when
   timeout: 180_000,
 }, async () => {
   const operator = await open()
-  const [count, length] = isFullSize ? [20_000, 4000] : [5000, 20_000]
+  const [count, length] = isFullSize ? [20_000, 4000] : [500, 200_000]
   await operator.fail(times(count, (n) => new Broken({ n, padding: '.'.repeat(length) })))
   // The records come to over 100 MB.
   const env = { NODE_OPTIONS: `${process.env.NODE_OPTIONS} --max-old-space-size=64` }

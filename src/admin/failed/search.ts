@@ -71,7 +71,8 @@ interface SearchOptions {
 /** DynamoDB bills each request for at least 4 KB, which is about this many entries. */
 const MIN_PAGE = 10
 const RECORDS_AT_ONCE = 100
-const BYTES_AT_ONCE = 16 * 1024 * 1024
+/** A retry copies a job's data several times, so a page takes far more memory than this. */
+const BYTES_AT_ONCE = 2_000_000
 /** 56 read units on DynamoDB. */
 const METERED_STRETCH_BYTES = 224 * 1024
 const UNMETERED_STRETCH_BYTES = 16 * 1024 * 1024
