@@ -16,13 +16,12 @@ import { timeOfId } from '../support/ids.ts'
 import { cursorAt, placeOf } from './cursors.ts'
 import { actAtRate, type BulkOptions, retryFailures } from './failed/retry.ts'
 import type { FailureSearch } from './failed/search.ts'
-import { ownPartitions, plainCopies } from './indexes.ts'
+import { ownPartitions } from './indexes.ts'
 
 const READS_AT_ONCE = 10
 
 async function* batchIds(connection: Connection, below?: string): AsyncGenerator<string> {
-  const index = { name: 'batches', partitions: [keys.batches], missingFor: plainCopies(connection) }
-  for await (const items of scan(connection.store, await ownPartitions(connection, index), {
+  for await (const items of scan(connection.store, await ownPartitions(connection, 'batches', [keys.batches]), {
     descending: true,
     below,
     limit: 100,

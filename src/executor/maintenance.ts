@@ -16,6 +16,7 @@ import { backlogKey, lagOn, readBacklog } from '../telemetry/backlog.ts'
 import { takeLargeCounts } from '../telemetry/counts.ts'
 import { printLag } from '../telemetry/metrics.ts'
 import { rollUpStats } from '../telemetry/stats/history.ts'
+import { reindexTask } from './reindex.ts'
 import { repairTask } from './repairs.ts'
 import { type RunContext, ShardRun, takeTurns } from './shard-run.ts'
 
@@ -41,7 +42,8 @@ const sweepTask: Task = {
   work: async ({ connection }) => ((await connection.store.sweep()) === true ? { cursor: undefined } : undefined),
 }
 
-const TASKS = [unparkTask, repairTask, lineTask, sweepTask]
+const STORE_TASKS = [sweepTask, reindexTask]
+const TASKS = [unparkTask, repairTask, lineTask, ...STORE_TASKS]
 
 /** The maintenance of each minute. Any number may run at once. A task that fails holds up no other, and is thrown last. */
 export function tick(
@@ -83,7 +85,7 @@ async function maintain(
   const { signal, guard } = context
   if (config.relayTo) return void (await guard(relay(connection, signal)))
   const hasQueues = carriesJobs && !config.inline
-  const tasks = [...(hasQueues ? TASKS : [sweepTask]), ...(hasSchedules ? [scheduleTask] : [])]
+  const tasks = [...(hasQueues ? TASKS : STORE_TASKS), ...(hasSchedules ? [scheduleTask] : [])]
   await Promise.all(
     [
       runTasks(connection, tasks, context).then(async (isBehind) => {

@@ -28,6 +28,13 @@ interface RunOptions extends RunContext {
   readonly isTick: boolean
 }
 
+const putNote = ({ store }: Connection, note: BacklogNote) =>
+  store.put([{ ...backlogKey(note), value: toValue(note), version: 'behind', ttlMs: NOTE_KEPT_MS }])
+
+/** Has the next tick work on a shard that its task does not list. */
+export const leaveToTick = (connection: Connection, name: Pick<BacklogNote, 'task' | 'shard'>): Promise<void> =>
+  putNote(connection, { ...name, cursor: undefined, dueAt: connection.now(), sentAt: 0 })
+
 /** One process's work on one shard of a task, from where the last one stopped. */
 export class ShardRun {
   readonly #task: Task
@@ -79,10 +86,9 @@ export class ShardRun {
     // A tick whose worker stops has not fallen behind, and the next tick goes on.
     const mustSend = this.#isUnfinished && (!isTick || (now - sentAt > RESEND_MS && !stopping?.aborted))
     const note = { ...this.#name, cursor: this.#cursor, dueAt: this.#dueAt, sentAt: mustSend ? now : sentAt }
-    const content = { value: toValue(note satisfies BacklogNote), version: 'behind', ttlMs: NOTE_KEPT_MS }
     const mustNote = this.#isUnfinished && (mustSend || this.#note || this.#cursor !== undefined)
     try {
-      if (mustNote) await connection.store.put([{ ...backlogKey(note), ...content }])
+      if (mustNote) await putNote(connection, note)
     } finally {
       await this.#lease?.release()
     }

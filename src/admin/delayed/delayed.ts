@@ -1,4 +1,4 @@
-import { type Parked, parkedPointers } from '../../delivery/parked.ts'
+import type { Parked } from '../../delivery/parked.ts'
 import { droppedQueues } from '../../delivery/parking-queues.ts'
 import { canBeWithdrawn, parkedIn, parksJobs, UNDATED } from '../../delivery/send.ts'
 import type { RangeOptions } from '../../drivers/contract.ts'
@@ -93,8 +93,7 @@ async function* inStore(
 
 async function* parkedBy(tenant: string, connection: Connection, queue: string, range: RangeOptions) {
   const { partitions } = parkedIn(queue)
-  const missingFor = (item: TypedItem<Parked>) => parkedPointers(connection, fromValue(item).envelope, item)
-  await migrate(connection, { name: `parked/${queue}`, partitions, below: UNDATED, missingFor })
+  await migrate(connection, `parked/${queue}`)
   const shared = new Map(partitions.map((it) => [tenantPartition(tenant, it), it]))
   // DynamoDB bills for the expired pointers that a range passes over.
   const above = sortable(Math.max(timeIn(range.above), connection.now()))

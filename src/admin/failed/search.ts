@@ -1,20 +1,21 @@
 import {
   type FailedRecord,
   type FailureSummary,
+  failedPartitions,
   indexKeyOf,
   keys,
   type StoredFailure,
 } from '../../features/failed/records.ts'
-import { currentTenant, isVisible } from '../../runtime/context.ts'
+import { isVisible } from '../../runtime/context.ts'
 import type { Connection, Engine } from '../../runtime/engine.ts'
-import { entryKeys, sharesStore } from '../../store/indexes.ts'
+import { entryKeys } from '../../store/indexes.ts'
 import { sortable } from '../../store/keys.ts'
 import { fromValue } from '../../store/records.ts'
-import { billedBytes, isMetered, readAll, scan } from '../../store/scan.ts'
+import { billedBytes, isMetered, scan } from '../../store/scan.ts'
 import { nextTurn } from '../../support/clock.ts'
 import { normalizeId } from '../../support/ids.ts'
 import { inPages, merge } from '../../support/streams.ts'
-import { ownPartitions, plainCopies } from '../indexes.ts'
+import { ownPartitions } from '../indexes.ts'
 import { errorPattern, groupIdOf } from './error-pattern.ts'
 
 /** Selects failed jobs. A job must match every field that is given. */
@@ -82,9 +83,6 @@ export function failureStores(engine: Engine): Promise<Connection[]> {
   return engine.failedName ? engine.everyTenantOf(engine.failedName) : engine.searchScope()
 }
 
-export const queuesWithFailures = async ({ store }: Connection): Promise<string[]> =>
-  (await readAll(store, keys.failedQueues)).map(({ sort }) => sort as string)
-
 /** The failures that the current tenant may see, newest first by default. It reads only the index. */
 export async function* searchFailures(
   engine: Engine,
@@ -142,16 +140,8 @@ function readIndex(stores: readonly Connection[], filter: FailureFilter, options
   return merge(stores.map(readFrom), (a, b) => a.sort < b.sort === oldestFirst)
 }
 
-async function partitionsOf(storage: Connection, queue: string | undefined) {
-  const chosen = queue === undefined ? undefined : keys.failedIn(queue)
-  if (chosen && !sharesStore(storage, currentTenant())) return chosen
-  const partitions = (await queuesWithFailures(storage)).flatMap(keys.failedIn)
-  return ownPartitions<FailureSummary>(
-    storage,
-    { name: 'failures', partitions, missingFor: plainCopies(storage) },
-    chosen,
-  )
-}
+const partitionsOf = async (storage: Connection, queue: string | undefined) =>
+  ownPartitions(storage, 'failures', queue === undefined ? await failedPartitions(storage) : keys.failedIn(queue))
 
 const isInScope = ({ storage, summary }: Indexed) =>
   storage.engine.covers(summary.connection) && isVisible(summary.tenant)

@@ -17,6 +17,7 @@ import type { JobState } from '../../model/job-state.ts'
 import { runIdOf } from '../../model/run-id.ts'
 import { HIDDEN_ERROR, readError } from '../../model/stored-error.ts'
 import type { Connection } from '../../runtime/engine.ts'
+import { unlessOverBudget, withinBudget } from '../../store/read-budget.ts'
 import { timeOfId } from '../../support/ids.ts'
 import type { FailedJob } from '../failed/failed-job.ts'
 import { unpackOrRaw } from '../failed/operations.ts'
@@ -35,6 +36,22 @@ export function statusOf({ status, waitingFor, envelope }: JobState, now: number
   return waitingFor?.limit !== undefined ? 'waiting' : (envelope.nextAt ?? envelope.dueAt) > now ? 'delayed' : 'queued'
 }
 
+/** Reads a record for a list. If it is wanted, its job's data is read too, so that a budget counts both. */
+export async function readForList(
+  connection: Connection,
+  read: () => Promise<JobState | undefined>,
+  isWanted: (state: JobState) => boolean,
+): Promise<JobState | undefined> {
+  const [state, envelope] = await withinBudget(connection, async () => {
+    const state = await read()
+    return [state, state && isWanted(state) && (await wholeJobOf(connection, state))] as const
+  })
+  return state && envelope ? { ...state, envelope, hasStoredBody: false } : undefined
+}
+
+const wholeJobOf = (connection: Connection, state: JobState) =>
+  envelopeOf(connection, state).catch(() => state.envelope)
+
 export async function describeState(
   connection: Connection,
   state: JobState,
@@ -42,7 +59,7 @@ export async function describeState(
 ): Promise<JobRecord> {
   const { cipher } = connection.engine
   const { outcome, queue } = state
-  const envelope = await envelopeOf(connection, state).catch(() => state.envelope)
+  const envelope = await wholeJobOf(connection, state)
   const { id, job, tenant, batch, tracking } = envelope
   const isShown = (payload: Payload) => options.decrypt || payload.sealed === undefined
   const shownValue = async (payload: Payload | undefined) =>
@@ -148,9 +165,9 @@ function waitingFor({ envelope, waitingFor: { limit, notifications } = {} }: Job
 const dateOf = (ms: number | undefined) => (ms === undefined ? undefined : new Date(ms))
 
 async function stepsOf(job: JobContext, state: JobState, options: TimelineOptions) {
+  const { steps = [], total = 0 } = (await timelineOf(job, state, options).catch(unlessOverBudget)) ?? {}
   const results = job.envelope.stepped && !state.runNumber ? await loadResults(job) : []
   const own = Array.from(results, ([name, result]): StepRecord => ({ name, kind: 'step', status: 'completed', result }))
-  const { steps, total } = await timelineOf(job, state, options)
   return { steps: [...own, ...steps], ...(total > steps.length && { omittedSteps: total - steps.length }) }
 }
 

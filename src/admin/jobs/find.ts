@@ -12,7 +12,7 @@ import { normalizeId, timeOfId } from '../../support/ids.ts'
 import { check, is } from '../../support/options.ts'
 import { describeFailure } from '../failed/operations.ts'
 import { findRecord } from '../failed/search.ts'
-import { type DescribeOptions, describeFailedJob, describeState } from './describe.ts'
+import { type DescribeOptions, describeFailedJob, describeState, readForList } from './describe.ts'
 import { isHiddenDevRecord } from './dev-records.ts'
 
 /** A job's id, or its class (or name) and the key that it was dispatched with. */
@@ -44,6 +44,16 @@ export async function findJob(
   if (found) return describeState(found.connection, found.state, { decrypt, withSteps: true, ...options })
   const failure = reference[1] === undefined ? await findRecord(engine, reference[0] as string) : undefined
   return failure && describeFailedJob(await describeFailure(failure, { decrypt }))
+}
+
+/** A tracked job as a row of the dashboard shows it, within the refresh's budget. */
+export async function findForList(engine: Engine, id: string): Promise<JobRecord | undefined> {
+  for (const connection of await engine.searchScope()) {
+    const read = async () => (await readOwnState(connection, id))?.state
+    const state = await readForList(connection, read, ({ envelope }) => isVisible(envelope.tenant))
+    if (state) return describeState(connection, state, { decrypt: false })
+  }
+  return undefined
 }
 
 function idsIn(given: unknown): string[] {

@@ -7,22 +7,23 @@ import {
   type IndexEntry,
   workflowsByTime,
 } from '../../features/tracking/keys.ts'
-import { indexItems } from '../../features/tracking/listing.ts'
-import { readOwnState } from '../../features/tracking/store.ts'
+import { readListed } from '../../features/tracking/store.ts'
 import type { JobClass } from '../../model/job.ts'
 import { isJobClass } from '../../model/job-class.ts'
 import { JOB_STATUSES, type JobRecord, type JobStatus } from '../../model/job-record.ts'
+import type { JobState } from '../../model/job-state.ts'
 import { currentTenant } from '../../runtime/context.ts'
 import type { Connection, Engine } from '../../runtime/engine.ts'
-import { type Partition, sortable, timeIn } from '../../store/keys.ts'
+import { type Partition, sortable } from '../../store/keys.ts'
+import { unlessOverBudget } from '../../store/read-budget.ts'
 import { fromValue } from '../../store/records.ts'
 import { isMetered, scan } from '../../store/scan.ts'
 import { normalizeId } from '../../support/ids.ts'
 import { checkOptions, is, type Rule, rule } from '../../support/options.ts'
 import { firstOf, inPages, merge } from '../../support/streams.ts'
 import { cursorAt, placeOf, TIMED } from '../cursors.ts'
-import { type Index, migrate, ownPartitions } from '../indexes.ts'
-import { describeState, statusOf } from './describe.ts'
+import { migrate, ownPartitions } from '../indexes.ts'
+import { describeState, readForList, statusOf } from './describe.ts'
 import { isHiddenDevRecord } from './dev-records.ts'
 
 export interface ListJobsOptions {
@@ -99,16 +100,20 @@ export async function pageOfJobs(
   const records = new Map<string, JobRecord>()
   let examined = 0
   let last: string | undefined
+  let lastRead: string | undefined
+  const load = async ({ connection, sort }: Listed) => {
+    const isWanted = (state: JobState) => !status || statusOf(state, connection.now()) === status
+    return { connection, sort, state: await readForList(connection, () => readListed(connection, sort), isWanted) }
+  }
   const pageSize = status ? Math.max(limit + 1, 50) : limit + 1
   const weightOf = ({ entry }: Listed) => (matches(entry) ? 1 / (pageSize - 0.5) : 1 / maxExamined)
   for await (const page of inPages(merge(streams, isNewer), weightOf)) {
-    const loading = page
-      .filter(({ entry }) => matches(entry))
-      .map(async (listed) => ({ ...listed, state: await stateOf(listed) }))
-    for (const { connection, sort, state } of await Promise.all(loading)) {
-      if (!state || isHiddenDevRecord(state.envelope) || (status && statusOf(state, connection.now()) !== status))
-        continue
-      if (records.has(sort)) continue
+    const loading = page.filter(({ entry }) => matches(entry)).map((listed) => load(listed).catch(unlessOverBudget))
+    for (const loaded of await Promise.all(loading)) {
+      if (!loaded) return { records, next: lastRead }
+      const { connection, sort, state } = loaded
+      lastRead = sort
+      if (!state || isHiddenDevRecord(state.envelope) || records.has(sort)) continue
       if (records.size === limit) return { records, next: last }
       records.set(sort, await describeState(connection, state, { decrypt }))
       last = sort
@@ -127,27 +132,15 @@ async function* candidatesIn(connection: Connection, options: ListJobsOptions, n
   const status = INDEXED_STATUSES.find((it) => it === options.status)
   const from = async (...indexes: (typeof byTime)[]) => {
     const partitions = indexes.flatMap((it) => it.partitions)
-    return entriesIn(connection, await ownPartitions(connection, allJobs(connection), partitions), options)
+    return entriesIn(connection, await ownPartitions(connection, 'jobs', partitions), options)
   }
   if (tag !== undefined) return yield* await from(...(await storedForms(connection.engine, tag)).map(byTag))
   const apart = isMetered(connection) && currentTenant() === undefined ? [workflowsByTime] : []
   if (!status) return yield* await from(byTime, ...apart)
-  await migrate(connection, allJobs(connection))
+  await migrate(connection, 'jobs')
   const listed = await from(byStatus(status), ...(status === 'waiting' ? apart : []))
   yield* status === 'running' ? merge([listed, firstOf(await from(byTime, ...apart), newest)], isNewer) : listed
 }
-
-/** Formats 1 and 2 listed a job neither for its tenant nor by its state. */
-const allJobs = (connection: Connection): Index<IndexEntry> => ({
-  name: 'jobs',
-  partitions: byTime.partitions,
-  async missingFor({ sort = '' }) {
-    const state = await stateOf({ connection, sort })
-    return state && (state.envelope.tenant !== undefined || !['completed', 'cancelled'].includes(state.status))
-      ? indexItems(connection, state)
-      : []
-  },
-})
 
 async function* entriesIn(
   connection: Connection,
@@ -164,15 +157,6 @@ async function* entriesIn(
   for await (const items of scan(connection.store, partitions, range)) {
     for (const item of items) yield { connection, sort: item.sort as string, entry: fromValue(item) } satisfies Listed
   }
-}
-
-/** An entry may have outlived its record, or belong to a dispatch that turned out to be a duplicate. */
-async function stateOf({ connection, sort }: Omit<Listed, 'entry'>) {
-  const id = sort.slice(sort.lastIndexOf('/') + 1)
-  const state = (await readOwnState(connection, id))?.state
-  return state?.envelope.id === id && Math.floor(state.envelope.tracking?.createdAt ?? 0) === timeIn(sort)
-    ? state
-    : undefined
 }
 
 function matcher({ jobs }: Engine, { job, queue, batchId, parentId }: ListJobsOptions): (entry: IndexEntry) => boolean {

@@ -1,9 +1,9 @@
-import { keys } from '../../features/failed/records.ts'
+import { keys, queuesWithFailures } from '../../features/failed/records.ts'
 import { currentTenant } from '../../runtime/context.ts'
 import type { Engine } from '../../runtime/engine.ts'
 import { isMetered } from '../../store/scan.ts'
 import { type Count, countItems, sumCounts } from '../../telemetry/counts.ts'
-import { failureStores, queuesWithFailures, searchFailures, searchStretch } from '../failed/search.ts'
+import { failureStores, searchFailures, searchStretch } from '../failed/search.ts'
 
 export interface FailureCount extends Count {
   connection: string

@@ -10,6 +10,7 @@ import { entryItems, entryKeys } from '../../store/indexes.ts'
 import type { Partition } from '../../store/keys.ts'
 import { keyOf, part, sortable } from '../../store/keys.ts'
 import { changeItem, fromValue, getItem, toValue } from '../../store/records.ts'
+import { readAll } from '../../store/scan.ts'
 import { numbers } from '../../support/collections.ts'
 import { memoizePer } from '../../support/memoize.ts'
 
@@ -174,3 +175,10 @@ export async function adoptRecordedFailure(job: JobContext): Promise<void> {
   if (record && lifeOf(record.envelope) === lifeOf(job.envelope))
     job.carry({ ended: { kind: 'failed', reason: record.reason, error: record.error, attempts: record.attempts } })
 }
+
+export const queuesWithFailures = async ({ store }: Connection): Promise<string[]> =>
+  (await readAll(store, keys.failedQueues)).map(({ sort }) => sort as string)
+
+/** The whole index of failures. */
+export const failedPartitions = async (connection: Connection): Promise<Partition<FailureSummary>[]> =>
+  (await queuesWithFailures(connection)).flatMap(keys.failedIn)

@@ -4,8 +4,9 @@ import type { Payload } from '../../model/cipher.ts'
 import { failure } from '../../model/outcome.ts'
 import { pack, unpack } from '../../model/values.ts'
 import { keyOf, MESSAGE_LIFE_MS, type Partition } from '../../store/keys.ts'
+import { scanWithinBudget } from '../../store/read-budget.ts'
 import { fromValue, swapItem, toValue } from '../../store/records.ts'
-import { deleteAll, readAll, scan } from '../../store/scan.ts'
+import { deleteAll, scan } from '../../store/scan.ts'
 import { digest } from '../../support/ids.ts'
 import { take } from '../../support/streams.ts'
 import { packResult } from './step.ts'
@@ -20,7 +21,7 @@ const open = async ({ connection, envelope }: JobContext, payload: Payload) =>
   unpack(await connection.engine.cipher.open(payload, envelope)) as FinishedStep
 
 export async function loadResults(job: JobContext): Promise<Map<string, unknown>> {
-  const items = await readAll(job.connection.store, resultsOf(job))
+  const items = (await Array.fromAsync(scanWithinBudget(job.connection, resultsOf(job)))).flat()
   const steps = await Promise.all(items.map((item) => open(job, fromValue(item))))
   return new Map(steps.map(({ name, result }) => [name, result]))
 }

@@ -4,7 +4,7 @@ import { bodyOf, type Envelope } from '../../model/envelope.ts'
 import type { JobState } from '../../model/job-state.ts'
 import { withoutKeyTime } from '../../model/keyed-id.ts'
 import type { Connection } from '../../runtime/engine.ts'
-import type { TypedItem } from '../../store/keys.ts'
+import { type TypedItem, timeIn } from '../../store/keys.ts'
 import { atVersion, changeItem, FORMAT_3, fromValue, getItem, read, toValue } from '../../store/records.ts'
 import { randomToken } from '../../support/ids.ts'
 import { archiveKey, bodyKey, recordKey } from './keys.ts'
@@ -136,4 +136,13 @@ async function keepParentIndexed(connection: Connection, { tracking, tenant }: E
   await changeOwnState(home, tracking.parent.id, (state) =>
     hasEnded(state) || state.indexedUntil === undefined ? undefined : { ...state, hasLongWait: true },
   )
+}
+
+/** The record that an index entry stands for. An entry may have outlived it, or belong to a duplicate dispatch. */
+export async function readListed(connection: Connection, sort: string): Promise<JobState | undefined> {
+  const id = sort.slice(sort.lastIndexOf('/') + 1)
+  const state = (await readOwnState(connection, id))?.state
+  return state?.envelope.id === id && Math.floor(state.envelope.tracking?.createdAt ?? 0) === timeIn(sort)
+    ? state
+    : undefined
 }

@@ -3,8 +3,8 @@ import type { Inbox, JobState } from '../../model/job-state.ts'
 import { withoutKeyTime } from '../../model/keyed-id.ts'
 import type { Connection } from '../../runtime/engine.ts'
 import { keyOf, type Partition, sortable, timeIn } from '../../store/keys.ts'
+import { scanWithinBudget } from '../../store/read-budget.ts'
 import { fromValue } from '../../store/records.ts'
-import { scan } from '../../store/scan.ts'
 
 // A sender writes its message under the first free number, and then raises `accepted` in the workflow's record. The
 // numbers give the order, and the record decides whether a message came before the workflow's end.
@@ -55,7 +55,7 @@ export function handOverFrom(state: JobState): number {
 
 /** The accepted messages for this workflow from the number `from` on, oldest first. */
 export async function* readMessages(
-  { store }: Connection,
+  connection: Connection,
   state: JobState,
   from: number,
   limit = 1,
@@ -63,7 +63,7 @@ export async function* readMessages(
   const { accepted } = inboxOf(state)
   if (from >= accepted) return
   const range = { above: from > 0 ? sortable(from - 1) : undefined, below: sortable(accepted), limit }
-  for await (const items of scan(store, [messagesOf(inboxIdOf(state))], range)) {
+  for await (const items of scanWithinBudget(connection, messagesOf(inboxIdOf(state)), range)) {
     for (const item of items) {
       const message = fromValue(item)
       if (message.start || message.to === state.envelope.id) yield { ...message, number: timeIn(item.sort) }

@@ -2,6 +2,7 @@ import type { JobState } from '../../model/job-state.ts'
 import type { OperationResult, StoredAt } from '../../model/wake.ts'
 import type { Connection } from '../../runtime/engine.ts'
 import { keyOf, sortable, timeIn } from '../../store/keys.ts'
+import { hasBudget, withinBudget } from '../../store/read-budget.ts'
 import { FORMAT_3, fromValue, getItem, toValue } from '../../store/records.ts'
 import { isMetered, scan } from '../../store/scan.ts'
 import { BoundedCache } from '../../support/bounded-cache.ts'
@@ -28,6 +29,8 @@ type Content = Pick<OperationResult, 'value' | 'error'>
 interface Paged {
   readonly entries: readonly LogEntry[]
   readonly bytes: number
+  /** The pages that begin before this entry have been read. */
+  readonly readUpTo: number
 }
 
 const cacheOn = memoizePer((_: Connection) => new BoundedCache<Paged | Content>(CACHE_BYTES))
@@ -50,19 +53,24 @@ export async function readPages(connection: Connection, runId: string, paged = 0
   const cached = cacheOn(connection).get(runId) as Paged | undefined
   if (cached && cached.entries.length >= paged) return cached.entries.slice(0, paged)
   const entries = [...(cached?.entries ?? [])]
-  let bytes = cached?.bytes ?? 0
-  // A worker may have written a page and died before it could drop those entries from the record, so pages may overlap.
-  const range = { above: cached && sortable(entries.length - 1), below: sortable(paged) }
-  for await (const items of scan<Paged>(connection.store, [partitionOf(runId)], range)) {
-    for (const item of items) {
+  let { bytes, readUpTo } = cached ?? { bytes: 0, readUpTo: 0 }
+  // Under a budget a long log is read in stretches, and the next caller goes on from those that are cached.
+  const stretch = hasBudget(connection) ? MAX_PAGE_ENTRIES : Infinity
+  while (readUpTo < paged) {
+    const end = Math.min(paged, readUpTo + stretch)
+    const range = { above: readUpTo > 0 ? sortable(readUpTo - 1) : undefined, below: sortable(end) }
+    const read = () => Array.fromAsync(scan<Pick<Paged, 'entries'>>(connection.store, [partitionOf(runId)], range))
+    // A worker may have written a page and died before it could drop those entries from the record, so pages may overlap.
+    for (const item of (await withinBudget(connection, read)).flat()) {
       const start = timeIn(item.sort)
       if (start > entries.length) continue
       entries.push(...fromValue(item).entries.slice(entries.length - start, paged - start))
       bytes += item.value.length
     }
+    if (entries.length < end) throw new Error(`Part of the log of the workflow ${runId} is missing from the store.`)
+    readUpTo = end
+    cacheOn(connection).set(runId, { entries, bytes, readUpTo }, bytes)
   }
-  if (entries.length !== paged) throw new Error(`Part of the log of the workflow ${runId} is missing from the store.`)
-  cacheOn(connection).set(runId, { entries, bytes }, bytes)
   return entries
 }
 
@@ -115,7 +123,7 @@ export async function withContent(
   const name = `${key.partition} ${key.sort}`
   const cached = cacheOn(connection).get(name) as Content | undefined
   if (cached) return { ...result, ...cached }
-  const item = await getItem(connection, key)
+  const item = await withinBudget(connection, () => getItem(connection, key))
   if (!item) throw new Error(`A result of the workflow ${runId} is missing from the store.`)
   const { value, error } = fromValue(item)
   if (isReplayed) cacheOn(connection).set(name, { value, error }, item.value.length)

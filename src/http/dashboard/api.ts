@@ -1,5 +1,7 @@
-// The types of the page's requests and replies. This file imports nothing, so both the browser and the server can use it.
+// The types of the page's requests and replies. The browser uses them too, so nothing here may depend on Node.
 // Times are epoch milliseconds, and durations are milliseconds.
+
+import type { LiveWorker } from '../../model/live-worker.ts'
 
 /** `GET /dashboard/<name>`. */
 export interface Reads {
@@ -59,6 +61,8 @@ export interface Session {
   tenants: string[]
   /** Tenants whose database does not answer. Every screen leaves them out. */
   unreachable: string[]
+  /** The tick is still adding what an earlier release stored to the lists. */
+  isIndexing: boolean
 }
 
 export type Range = '5m' | '1h' | '24h'
@@ -127,7 +131,7 @@ export interface Stats {
   /** Everything since recording began. */
   totals?: { completed: number; failed: number; since: number } | undefined
   /** Absent for a tenant. */
-  workers?: WorkerRow[] | undefined
+  workers?: LiveWorker[] | undefined
   lastTickAt?: number | undefined
   /** Whether Lambda runs the jobs, and if so whether it reports them. */
   lambda?: 'reporting' | 'silent' | undefined
@@ -153,17 +157,6 @@ export interface Timing {
   count: number
   totalMs: number
   maxMs: number
-}
-
-export interface WorkerRow {
-  id: string
-  host: string
-  pid: number
-  connection: string
-  queues: readonly string[]
-  concurrency: number
-  startedAt: number
-  seenAt: number
 }
 
 export type FailureFilterName = 'q' | 'queue' | 'group' | 'batch' | 'before'
@@ -311,6 +304,8 @@ export interface JobDetails extends JobRow {
   steps: StepRow[]
   /** How many earlier steps are left out of `steps`. */
   earlierSteps: number
+  /** The refresh ran out of its budget before it had read all steps, messages and children. */
+  isPartial: boolean
   /** The latest children that have started. */
   children: JobRow[]
   /** The oldest messages that it has not received. */

@@ -1,3 +1,4 @@
+import type { LiveWorker } from '../../model/live-worker.ts'
 import { reportsOnLambda } from '../../runtime/config.ts'
 import type { Connection, Engine } from '../../runtime/engine.ts'
 import { isMetered } from '../../store/scan.ts'
@@ -6,7 +7,7 @@ import { bucketOf, closedBuckets, PERIODS, type Period, Summary, type Totals } f
 import { NUMBERS_PER_MS, readReports } from './reports.ts'
 import { type Series, SeriesSet, unpackSeries } from './series.ts'
 import { THROUGHPUT_TOPIC, watch } from './watching.ts'
-import { type LiveWorker, liveWorkers } from './workers.ts'
+import { liveWorkers } from './workers.ts'
 
 /** The last minutes, which are read from the reports themselves. */
 export interface LiveWindow {

@@ -1,21 +1,10 @@
+import type { LiveWorker } from '../../model/live-worker.ts'
 import type { Connection, Engine } from '../../runtime/engine.ts'
 import type { Partition } from '../../store/keys.ts'
 import { fromValue, toValue } from '../../store/records.ts'
 import { readAll } from '../../store/scan.ts'
 import { repeat } from '../../support/clock.ts'
 import { reporterOf } from './reporter.ts'
-
-/** A polling worker's heartbeat. It expires soon after the worker has died. */
-export interface LiveWorker {
-  id: string
-  host: string
-  pid: number
-  connection: string
-  queues: readonly string[]
-  concurrency: number
-  startedAt: number
-  seenAt: number
-}
 
 const WORKERS: Partition<LiveWorker> = 'stats/workers'
 const HEARTBEAT_MS = 30_000

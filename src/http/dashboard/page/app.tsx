@@ -78,6 +78,11 @@ export function App() {
             is in the server's log.
           </p>
         )}
+        {data?.isIndexing && (
+          <p class="notice warn" role="status">
+            Lists may leave out jobs from before the upgrade, until the tick has indexed them.
+          </p>
+        )}
         {session && (
           <SessionContext.Provider value={session}>
             <screen.View key={JSON.stringify(query)} query={query} />

@@ -1,4 +1,6 @@
 import { type Context, Hono, type MiddlewareHandler } from 'hono'
+import { failureStores } from '../../../admin/failed/search.ts'
+import { isIndexing, withPartialIndexes } from '../../../admin/indexes.ts'
 import { withDevRecords } from '../../../admin/jobs/dev-records.ts'
 import { forgetReadings, sharedReading } from '../../../admin/status/readings.ts'
 import { listedTenants, withoutTenants } from '../../../admin/status/scope.ts'
@@ -69,7 +71,9 @@ export function dashboardRoutes(engine: Engine, may: (action: Action) => Middlew
   for (const [name, handler] of Object.entries(READS)) {
     app.get(`/${name}`, may('inspect'), (c) => {
       const query = queryOf(c)
-      const read = (): Promise<object> => handler(engine, query)
+      const whole = (): Promise<object> => handler(engine, query)
+      // The count that a user is shown before a bulk action must not leave anything out.
+      const read = name === 'failure-groups' ? whole : () => withPartialIndexes(whole)
       return answer(c, () => sharedReading(engine, JSON.stringify([name, query]), SHARED_MS, read))
     })
   }
@@ -109,5 +113,8 @@ async function readSession(engine: Engine, c: Context<Guarded>): Promise<Session
     mayManage: await may('manage'),
     tenants: viewer === undefined ? await sharedReading(engine, 'tenants', 10_000, () => listedTenants(engine)) : [],
     unreachable: await recentlyUnreachable(engine),
+    isIndexing: await sharedReading(engine, 'indexing', 5000, async () =>
+      isIndexing([...new Set([...(await engine.searchScope()), ...(await failureStores(engine))])]),
+    ),
   }
 }

@@ -1,14 +1,14 @@
 import { retryRefusalOf } from '../../../admin/failed/retry.ts'
 import { findRecord } from '../../../admin/failed/search.ts'
-import { describeState } from '../../../admin/jobs/describe.ts'
-import { findJob, findState } from '../../../admin/jobs/find.ts'
+import { findForList, findJob, findState } from '../../../admin/jobs/find.ts'
 import type { AttemptRecord, JobRecord, JobStatus, StepRecord } from '../../../model/job-record.ts'
 import { type StoredError, withCauses } from '../../../model/stored-error.ts'
 import { currentTenant } from '../../../runtime/context.ts'
 import type { Engine } from '../../../runtime/engine.ts'
+import { ReadBudget, unlessOverBudget } from '../../../store/read-budget.ts'
 import { HttpError } from '../../access.ts'
 import type { AttemptRow, JobDetails, JobRow, Query, Reads, StepRow } from '../api.ts'
-import { required } from './common.ts'
+import { RECORD_UNITS, required } from './common.ts'
 import { jobRow, trackingOf } from './jobs.ts'
 import { errorValue, jsonValue, previewText, startOf } from './values.ts'
 
@@ -16,6 +16,8 @@ import { errorValue, jsonValue, previewText, startOf } from './values.ts'
 const MAX_STEPS = 200
 const MAX_UNREAD = 10
 const MAX_CHILDREN = 10
+/** Whether a child may be retried is in its workflow's log. This is apart, so that large messages cannot use it up. */
+const REFUSAL_UNITS = 25
 /** How many characters of a value come with the page, and how many with each request for the rest. */
 const SHOWN = { ofJob: 10_000, ofStep: 1000, piece: 500_000 }
 
@@ -25,8 +27,9 @@ const findRun = (engine: Engine, id: string | undefined, wantsLargeResult: (name
 export async function readJob(engine: Engine, query: Query<'id'>): Promise<Reads['job']['reply']> {
   // A refresh leaves out the large results. The page asks for one when its step is opened.
   const leftOut = new Set<string>()
-  const record = await findRun(engine, query.id, (name) => !leftOut.add(name), MAX_UNREAD + 1)
-  return { job: record && (await detailsOf(engine, record, leftOut)), tracking: trackingOf(engine) }
+  const budget = new ReadBudget(RECORD_UNITS)
+  const record = await budget.run(() => findRun(engine, query.id, (name) => !leftOut.add(name), MAX_UNREAD + 1))
+  return { job: record && (await detailsOf(engine, record, leftOut, budget)), tracking: trackingOf(engine) }
 }
 
 export async function readValue(engine: Engine, query: Reads['value']['query']): Promise<Reads['value']['reply']> {
@@ -56,21 +59,28 @@ const valuesOfStep = (step: StepRecord) => ({
   error: errorValue(partOf(step), step.error),
 })
 
-async function detailsOf(engine: Engine, record: JobRecord, leftOut: ReadonlySet<string>): Promise<JobDetails> {
+async function detailsOf(
+  engine: Engine,
+  record: JobRecord,
+  leftOut: ReadonlySet<string>,
+  budget: ReadBudget,
+): Promise<JobDetails> {
   const { id, status, encrypted, batchId, parentId, waitingFor, attempts, steps, runId, undoing, unread = [] } = record
   const stored = status === 'failed' ? await findRecord(engine, id) : undefined
   const failure = stored?.record
-  const refusal = stored && (await retryRefusalOf(stored))
+  const ofRefusal = new ReadBudget(REFUSAL_UNITS)
+  const refusal = stored && (await ofRefusal.run(() => retryRefusalOf(stored)).catch(unlessOverBudget))
+  const isFailure = failure !== undefined && !ofRefusal.isExceeded
   const undoOf = failure?.envelope.undoOf
   const hasEnded = record.finishedAt !== undefined
   const isOpen = !hasEnded && !undoing
   const tracked = !failure || (await findState(engine, [id])) !== undefined
   const shownSteps = steps.filter((step, index) => step.status === 'waiting' || index >= steps.length - MAX_STEPS)
   const childIds = shownSteps.flatMap(({ childId }) => childId ?? []).slice(-MAX_CHILDREN)
-  const children = await rowsOf(engine, childIds)
+  const children = await budget.run(() => rowsOf(engine, childIds))
   // A child has no page until it starts.
   const hasPage = ({ childId = '', status }: StepRecord) =>
-    childIds.includes(childId)
+    childIds.includes(childId) && !budget.isExceeded
       ? children.some((it) => it.id === childId)
       : status === 'completed' || status === 'failed'
   const { data, progress, result, error } = valuesOf(record)
@@ -99,6 +109,7 @@ async function detailsOf(engine: Engine, record: JobRecord, leftOut: ReadonlySet
     attempts: attempts.map((attempt) => attemptRow(attempt, status, tracked)),
     steps: shownSteps.map((step) => ({ ...stepRow(step, leftOut), childId: hasPage(step) ? step.childId : undefined })),
     earlierSteps: (record.omittedSteps ?? 0) + steps.length - shownSteps.length,
+    isPartial: budget.isExceeded || ofRefusal.isExceeded,
     children,
     unread: unread
       .slice(0, MAX_UNREAD)
@@ -109,9 +120,9 @@ async function detailsOf(engine: Engine, record: JobRecord, leftOut: ReadonlySet
     undoing,
     undoOf,
     may: {
-      retry: failure !== undefined && !refusal,
+      retry: isFailure && !refusal,
       resume: refusal?.canResume === true,
-      forget: failure !== undefined,
+      forget: isFailure,
       replay: hasEnded && !undoOf,
       cancel: isOpen,
       send: isOpen && (unread.length > 0 || steps.some(({ kind }) => kind === 'receive')),
@@ -124,8 +135,8 @@ const awaitedBy = ({ status, keys = [] }: StepRecord) => (status === 'waiting' ?
 const isWait = ({ kind, status }: StepRecord) => kind !== 'step' && status === 'cancelled'
 
 async function rowsOf(engine: Engine, ids: string[]): Promise<JobRow[]> {
-  const found = (await Promise.all(ids.map((id) => findState(engine, [id])))).filter((it) => it !== undefined)
-  return Promise.all(found.map(async (it) => jobRow(await describeState(it.connection, it.state, { decrypt: false }))))
+  const found = await Promise.all(ids.map((id) => findForList(engine, id).catch(unlessOverBudget)))
+  return found.filter((it) => it !== undefined).map(jobRow)
 }
 
 const errorLine = (error: StoredError | undefined) => error && `${error.name}: ${withCauses(error).slice(0, 500)}`

@@ -7,11 +7,12 @@ import { managerOf } from '../../../manager.ts'
 import type { JobRecord, JobStatus } from '../../../model/job-record.ts'
 import type { Engine } from '../../../runtime/engine.ts'
 import { sortable } from '../../../store/keys.ts'
+import { ReadBudget } from '../../../store/read-budget.ts'
 import { isMetered } from '../../../store/scan.ts'
 import { is } from '../../../support/options.ts'
 import { WITHOUT_STEPS } from '../../tracking.ts'
 import type { JobList, JobRow, Reads } from '../api.ts'
-import { PAGE_SIZE } from './common.ts'
+import { PAGE_SIZE, RECORD_UNITS } from './common.ts'
 import { previewText } from './values.ts'
 
 type JobsQuery = Reads['jobs']['query']
@@ -35,7 +36,7 @@ export async function readJobs(engine: Engine, query: JobsQuery): Promise<JobLis
   const [exact, ...pages] = await Promise.all([
     q === undefined || query.cursor !== undefined ? [] : findByIdOrKey(engine, q),
     ...(await searchesFor(engine, q)).map((it) =>
-      pageOfJobs(engine, { ...filter, ...it }, { decrypt: false, maxExamined }),
+      new ReadBudget(RECORD_UNITS).run(() => pageOfJobs(engine, { ...filter, ...it }, { decrypt: false, maxExamined })),
     ),
   ])
 
@@ -67,7 +68,9 @@ async function searchesFor(engine: Engine, q: string | undefined): Promise<ListJ
 /** Tags are indexed whole, so "1234" and "Order:1234" are also tried with the prefixes that recent tags have. */
 async function spellingsOf(engine: Engine, q: string): Promise<string[]> {
   const known = await sharedReading(engine, 'tag prefixes', PREFIXES_KEPT_MS, async () => {
-    const { items } = await listJobs(engine, { limit: PAGE_SIZE }, { decrypt: false })
+    const { items } = await new ReadBudget(PAGE_SIZE).run(() =>
+      listJobs(engine, { limit: PAGE_SIZE }, { decrypt: false }),
+    )
     return [...new Set(items.flatMap(({ tags }) => tags.flatMap((tag) => TAG_PREFIX.exec(tag) ?? [])))]
   })
   const typed = TAG_PREFIX.exec(q)?.[0] ?? ''

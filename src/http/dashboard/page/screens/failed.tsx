@@ -95,7 +95,9 @@ async function countAll(first: FailureGroups, filter: Filter, task: Task): Promi
 
 async function actOnAll(verb: keyof typeof VERBS, shown: FailureGroups, filter: Filter, task: Task) {
   const { label, during, past, effect } = VERBS[verb]
-  const all = await countAll(shown, filter, task)
+  // What is shown may come from an index that is still being built, so it is counted afresh.
+  const first = await read('failure-groups', { ...filter, before: shown.before?.toString() })
+  const all = await countAll(first, filter, task)
   if (all?.matched === 0) return 'Nothing matches.'
   if (!all) return undefined
   const title = `${label} ${counted(all.matched, 'failed job')}?`

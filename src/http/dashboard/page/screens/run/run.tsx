@@ -144,6 +144,12 @@ function Summary({ job }: { job: JobDetails }) {
           {(may.retry || may.resume) && ' A retry may do its work twice.'}
         </p>
       )}
+      {job.isPartial && (
+        <p class="note soft">
+          This run is too large to read in one refresh, so some steps, messages or children are left out. A workflow's
+          timeline appears once it has all been read.
+        </p>
+      )}
       {job.encrypted && (
         <p class="note soft">
           This job is encrypted, so its data, progress, result, errors, steps and log are not shown.
