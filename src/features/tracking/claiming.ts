@@ -12,7 +12,7 @@ import { recordedFailure, removeRecords } from '../failed/records.ts'
 import { conflictWith, isNewCall, isOwner } from './conflicts.ts'
 import { HeldRecord } from './held-record.ts'
 import { hasOutlivedRecord, withFirstIndexTime } from './lifetime.ts'
-import { indexLate } from './listing.ts'
+import { addToIndexes } from './listing.ts'
 import { firstVersion } from './sending.ts'
 import { bodyFields, hasEnded, isClosed, newState, reopened, restarted, withEndedAttempt, withHeader } from './state.ts'
 import { bodyItems, changeState, envelopeOf, readArchived, readState, type StoredState } from './store.ts'
@@ -75,7 +75,7 @@ export async function claimRecord(job: DeliveryContext, join?: Join, known?: Sto
   }
   if (needsIndex) {
     const body = join ? [] : bodyItems(connection, state, message)
-    await Promise.all([indexLate(connection, state), body.length > 0 && connection.store.put(body)])
+    await Promise.all([addToIndexes(connection, state), body.length > 0 && connection.store.put(body)])
   }
   if (message.generation) await removeEarlierFailure(job, state)
   await adoptState(job, state)

@@ -58,10 +58,10 @@ export function indexItems(connection: Connection, state: JobState): Entries {
 }
 
 /**
- * Writes the entries of a record that others can already see. The job may have ended meanwhile, and entries that never
- * expire must not replace those that its end wrote.
+ * Writes a new record's entries. Another copy of the job may have ended meanwhile, and entries that never expire must not
+ * replace those that its end wrote.
  */
-export async function indexLate(connection: Connection, state: JobState): Promise<void> {
+export async function addToIndexes(connection: Connection, state: JobState): Promise<void> {
   const { store } = connection
   const items = indexItems(connection, state)
   if (state.indexedUntil !== undefined) return store.put(items)

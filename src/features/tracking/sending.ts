@@ -10,7 +10,7 @@ import { randomToken } from '../../support/ids.ts'
 import { memoizePer } from '../../support/memoize.ts'
 import { archiveKey, recordKey } from './keys.ts'
 import { withFirstIndexTime } from './lifetime.ts'
-import { indexItems, indexLate } from './listing.ts'
+import { addToIndexes, indexItems } from './listing.ts'
 import { newState, reopened } from './state.ts'
 import { bodyItems, changeOwnState, changeState, contentOf, envelopeOf, type StoredState, toStored } from './store.ts'
 
@@ -120,9 +120,9 @@ export async function insertRecord(
       replaced?.version,
       contentOf(connection, state, firstVersion(envelope.copy)),
     ),
-    isKeyed || store.put(indexItems(connection, state)),
+    isKeyed || addToIndexes(connection, state),
   ])
-  if (swap.swapped) return isKeyed ? void (await indexLate(connection, state)) : undefined
+  if (swap.swapped) return isKeyed ? void (await addToIndexes(connection, state)) : undefined
   const existing = toStored(swap.current)
   if (!existing) return insertRecord(connection, fresh, envelope)
   if (existing.state.envelope.id !== envelope.id) await store.delete(body)
@@ -153,7 +153,7 @@ async function answerAsDuplicate(connection: Connection, send: Send, stored: Sto
     send.result = duplicate
     return undefined
   }
-  await indexLate(connection, existing)
+  await addToIndexes(connection, existing)
   // The `hop` keeps this message from taking the place of the first, by which a delayed job is withdrawn.
   const envelope = { ...(await envelopeOf(connection, existing)), hop: 1 }
   const delayMs = Math.max(0, Math.ceil(envelope.dueAt - connection.now()))

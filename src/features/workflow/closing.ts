@@ -79,5 +79,14 @@ export async function purgeRun(connection: Connection, { id, run, fanOuts, inbox
   if (!inbox) return
   const isInUse =
     current && inboxIdOf(current) === inbox.id && !(current.envelope.id === id && current.runNumber === run)
-  await deleteAll(store, messagesOf(inbox.id), isInUse ? { below: sortable(inbox.below) } : {})
+  await purgeInbox(connection, inbox.id, isInUse ? inbox.below : Infinity)
+}
+
+/** The runs of one conversation are often purged together, and each would otherwise delete the same messages. */
+function purgeInbox(connection: Connection, id: string, below: number): Promise<undefined> {
+  return connection.combine(`purge ${id}`, below, async (bounds) => {
+    const last = Math.max(...bounds)
+    await deleteAll(connection.store, messagesOf(id), last < Infinity ? { below: sortable(last) } : {})
+    return []
+  })
 }

@@ -34,7 +34,7 @@ function checkHistory(subject, demand) {
     const promise = 'a record never goes backwards'
     const about = `${subject} went from ${earlier.status} to ${later.status}`
     const mayReopen =
-      earlier.status === 'failed' ? later.lives > 1 : earlier.status === 'cancelled' && subject.batch?.isRetried
+      earlier.status === 'failed' ? later.lives > 1 : earlier.status === 'cancelled' && subject.batch?.retriedAt
     const isSame = later.status === earlier.status && isDeepStrictEqual(later.result, earlier.result)
     demand(promise, !hasFinished(earlier) || mayReopen || isSame, about)
     demand(
