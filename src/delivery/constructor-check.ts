@@ -11,7 +11,13 @@ const FIRST_PARAMETER = /\bconstructor\s*\(\s*([^\s,)=]+)/
 // Constructing a job may have side effects, so each class is built again only for its first job.
 const passed = new WeakSet<JobClass>()
 
-export const hasCheckedConstructor = (Class: JobClass): boolean => passed.has(Class)
+/** Most classes have no constructor of their own, and their first dispatch then waits for nothing, as later ones do. */
+export function needsConstructorCheck(Class: JobClass): boolean {
+  if (passed.has(Class)) return false
+  if (lineageOf(Class).some((it) => it.length > 0 || FIRST_PARAMETER.test(sourceOf(it)))) return true
+  passed.add(Class)
+  return false
+}
 
 /**
  * A worker calls the constructor with the job's data, which may not be what the dispatcher called it with. This refuses
@@ -20,16 +26,14 @@ export const hasCheckedConstructor = (Class: JobClass): boolean => passed.has(Cl
 export async function checkConstructor(engine: Engine, job: AnyJob, envelope: Envelope): Promise<void> {
   const Class = classOf(job)
   if (engine.config.createJob) return
-  if (lineageOf(Class).some((it) => it.length > 0 || FIRST_PARAMETER.test(sourceOf(it)))) {
-    const read = await readData(Class, envelope.job, envelope).catch(toError)
-    if (read instanceof Error) return
-    const problem = problemOf(job, read.data, unpack(envelope))
-    if (problem) {
-      throw new UsageError(
-        `A worker builds ${envelope.job} by calling its constructor with the job's data, and ${problem} ` +
-          'Let the constructor take the data and read this.data, with a static method for other arguments, or set createJob in the config.',
-      )
-    }
+  const read = await readData(Class, envelope.job, envelope).catch(toError)
+  if (read instanceof Error) return
+  const problem = problemOf(job, read.data, unpack(envelope))
+  if (problem) {
+    throw new UsageError(
+      `A worker builds ${envelope.job} by calling its constructor with the job's data, and ${problem} ` +
+        'Let the constructor take the data and read this.data, with a static method for other arguments, or set createJob in the config.',
+    )
   }
   passed.add(Class)
 }

@@ -14,7 +14,7 @@ import { isTracing, traceDispatch } from '../runtime/tracing.ts'
 import { toMs } from '../support/clock.ts'
 import { NonRetryableError } from '../support/errors.ts'
 import { checkEffect, currentAttempt } from './attempt.ts'
-import { checkConstructor, hasCheckedConstructor } from './constructor-check.ts'
+import { checkConstructor, needsConstructorCheck } from './constructor-check.ts'
 import {
   asWorkflow,
   isSealed,
@@ -84,7 +84,7 @@ export class EnvelopeBuilder {
     let prepared: PreparedJob = { Class, envelope, connection, queue, delayMs, afterCommit, size }
 
     if (Class.schema) await validate(Class.schema, name, unpack(envelope))
-    if (!hasCheckedConstructor(Class)) await checkConstructor(engine, job, envelope)
+    if (needsConstructorCheck(Class)) await checkConstructor(engine, job, envelope)
     if (options.group)
       prepared = withFields(prepared, { group: await storedName(engine, Class, 'The group', options.group) })
     const priority = options.priority ?? priorityOf(Class)

@@ -1,5 +1,5 @@
 import { checkEffect } from '../delivery/attempt.ts'
-import { checkConstructor, hasCheckedConstructor } from '../delivery/constructor-check.ts'
+import { checkConstructor, needsConstructorCheck } from '../delivery/constructor-check.ts'
 import { cannotWait } from '../delivery/retry-policy.ts'
 import { bareEnvelope, scratchConnection } from '../delivery/scratch.ts'
 import type { Message, Transport } from '../drivers/contract.ts'
@@ -102,7 +102,7 @@ export async function runInline(base: Connection, sends: readonly Send[]): Promi
 export async function runHere(engine: Engine, job: AnyJob): Promise<void> {
   checkEffect('dispatchSync()', 'Call it in this.step(), or use this.call().')
   const envelope = bareEnvelope(engine, job)
-  if (!hasCheckedConstructor(classOf(job))) await checkConstructor(engine, job, envelope)
+  if (needsConstructorCheck(classOf(job))) await checkConstructor(engine, job, envelope)
   const Class = engine.jobs.handlerOf(classOf(job))
   engine.inlineClasses.set(envelope.job, Class)
   const skipWaits = engine.config.connections[Class.connection ?? engine.defaultName]?.skipWaits

@@ -14,7 +14,7 @@ async function inTurn(count, work) {
   for (let n = 0; n < count; n++) await work(n)
 }
 
-/** Each has its smaller size, that size in a full run, and its code. */
+/** Each has its smaller size, that size in a full run, its code, and perhaps a number of sandboxes. */
 const SHAPES = {
   'steps in turn': [30, 1000, (flow) => inTurn(flow.data, (n) => flow.step(`step ${n}`, () => n))],
   'steps at once': [100, 3000, (flow) => Promise.all(times(flow.data, (n) => flow.step(`step ${n}`, () => n)))],
@@ -31,6 +31,8 @@ const SHAPES = {
       inTurn(flow.data, (n) =>
         flow.step(`${n}`, () => `${n}`.repeat(100_000).slice(-100_000)).then(() => flow.sleep(`sleep ${n}`, 1)),
       ),
+    // Each sandbox reads a result once, so the two sizes must meet the same number of them.
+    1,
   ],
   callMany: [
     10,
@@ -74,11 +76,11 @@ test.for(Object.keys(SHAPES))(
   'ten times the size costs at most 15 times as much: %s',
   { timeout: 600_000 },
   async (name) => {
-    const [small, full, handle] = SHAPES[name]
+    const [small, full, handle, sandboxes] = SHAPES[name]
     const size = isFullSize ? full : small
     const [one, ten] = [
-      await measure(ending(workflowClass, handle), size),
-      await measure(ending(workflowClass, handle), 10 * size),
+      await measure(ending(workflowClass, handle), size, sandboxes),
+      await measure(ending(workflowClass, handle), 10 * size, sandboxes),
     ]
     if (isFullSize) console.log(name, size, JSON.stringify([one, ten]))
     for (const kind of Object.keys(one))

@@ -51,11 +51,12 @@ function checkHeldLock(workflows, demand) {
   }
 }
 
-/** The first throw holds back every job that arrives after it has been counted. */
+/** The first throw holds back every job that arrives after it has been counted. Its worker may not get to count it. */
 function checkBreaker(runs, demand) {
   const [first] = runs.filter(({ result }) => result === 'throw').sort((a, b) => a.endedAt - b.endedAt)
   if (!first) return
   const opensAt = first.endedAt + BREAKER.per * 1000
   const early = runs.find(({ hold, startedAt }) => hold?.from > first.hold?.until && startedAt < opensAt)
-  if (early) demand('circuit breakers', isExcused(first, ['refused']), `${early.subject} started after a throw`)
+  if (early)
+    demand('circuit breakers', isExcused(first, ['refused', 'stalled']), `${early.subject} started after a throw`)
 }
