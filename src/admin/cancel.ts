@@ -32,7 +32,7 @@ export async function cancelOrWarn(engine: Engine, job: JobReference): Promise<b
   if (outcome === 'unknown') {
     engine.events.warn(
       job[1] === undefined
-        ? 'cancel() found no job with the id that it was given. An untracked job can be cancelled only during its first delay, so it may still run. Give its class "static tracked = true".'
+        ? 'cancel() found no job with the id that it was given. Either its record has expired, or it is untracked and may still run. To cancel a job that is not delayed, give its class "static tracked = true".'
         : 'cancel() found no job with the key that it was given. A key belongs to one class and one tenant, so cancel inside the same withTenant() as the dispatch.',
     )
   }

@@ -187,6 +187,11 @@ export abstract class Attempt implements Running {
     this.choose(outcome)
   }
 
+  /** Ends the attempt as if its code had thrown. */
+  failWith(error: Error): void {
+    this.#stop(failure('threw', error), error)
+  }
+
   abort(reason: Error): void {
     this.#abort ??= new AbortController()
     this.#abort.abort(reason)

@@ -6,6 +6,7 @@ import {
   failuresAmong,
 } from '../model/dispatch-options.ts'
 import type { AnyJob } from '../model/job.ts'
+import { checkJob } from '../model/job-class.ts'
 import { answer, type PreparedJob, resultOf, type Send } from '../model/outgoing.ts'
 import type { Engine } from '../runtime/engine.ts'
 import { isRecorded } from '../runtime/recorder.ts'
@@ -19,6 +20,7 @@ type Dispatch = Send<PreparedJob>
 const iterableRule = rule('an array of jobs', (value) => typeof value === 'object' && Symbol.iterator in Object(value))
 
 export async function dispatchOne(engine: Engine, job: AnyJob, options: DispatchOptions): Promise<DispatchResult> {
+  checkJob(job)
   checkDispatchOptions('dispatch()', options)
   // This is `calls.run()` without its closure and its promise, since every plain dispatch comes this way.
   const call = engine.calls.begin()

@@ -6,7 +6,7 @@ import { reportStart } from '../delivery/report.ts'
 import { applyPolicy } from '../delivery/retry-policy.ts'
 import { expires } from '../features/expiry/expiry.ts'
 import { handleWithOthers, mayHaveFailedForAnother } from '../features/handle-many/group.ts'
-import { explainJobError } from '../features/steps/workflow-only.ts'
+import { explainJobError } from '../features/steps/type-errors.ts'
 import { checkFields } from '../model/ignored-settings.ts'
 import type { AnyJob, JobClass } from '../model/job.ts'
 import { makeJob, middlewareRule } from '../model/job-class.ts'
@@ -147,15 +147,13 @@ async function start(attempt: JobAttempt): Promise<unknown> {
   if (envelope.bookings) context.carry({ bookings: undefined })
   if (envelope.woken) await (await loadLimits()).reportDroppedLimit(context)
   if (envelope.locks && envelope.workflow) await (await loadLimits()).releaseUnusedLocks(context)
-  if (envelope.workflow) {
-    attempt.workflow = await (await loadWorkflows()).prepareRun(attempt)
-    return attempt.workflow.run()
-  }
+  if (envelope.workflow) attempt.workflow = await (await loadWorkflows()).prepareRun(attempt)
   try {
+    if (attempt.workflow) return await attempt.workflow.run()
     const result = await (Class.handleMany ? handleWithOthers(attempt) : job.handle())
     attempt.checkSteps()
     return result
   } catch (thrown) {
-    throw explainJobError(envelope.job, thrown)
+    throw explainJobError(envelope.job, job, thrown)
   }
 }

@@ -100,3 +100,10 @@ export function checkDispatchOptions(
     throw new UsageError(`${owner} was given both "delay" and "at". Give one.`)
   }
 }
+
+/** A job's constructor may be passed more than its data, but options there would do nothing. */
+export function refuseOptions(job: string, given: unknown): void {
+  const names = Object.getPrototypeOf(given ?? 0) === Object.prototype ? Object.keys(given as object) : []
+  if (names.length === 0 || !names.every((name) => Object.hasOwn(DISPATCH_RULES, name))) return
+  throw new UsageError(`${job} takes only its data. Write: dispatch(new ${job}(data), { ${names.join(', ')} })`)
+}

@@ -10,7 +10,6 @@ export interface ForeignMember {
 const amount = rule('', (value) => (typeof value === 'number' && value > 0) || is.text.test(value))
 const limit = rule('', (value) => amount.test(value) || (Object(value).constructor === Object && is.object.test(value)))
 const key = rule('', (value) => is.text.test(value) || is.function.test(value))
-const cron = rule('', (value) => typeof value === 'string' && /^(@\w+|\S+( \S+){4,5})$/.test(value.trim()))
 
 const table = (rows: [names: string, holds: Rule, advice: string][]): ReadonlyMap<string, ForeignMember> =>
   new Map(rows.flatMap(([names, holds, advice]) => names.split(' ').map((name) => [name, { holds, advice }])))
@@ -21,7 +20,6 @@ export const FOREIGN_STATICS = table([
   ['concurrency concurrencyLimit maxConcurrency', limit, 'Return a ConcurrencyLimit from middleware()'],
   ['rateLimit throttle limiter', limit, 'Return a RateLimited from middleware()'],
   ['withoutOverlapping', rule('', (value) => value === true), 'Return a WithoutOverlapping from middleware()'],
-  ['cron schedule', cron, 'Add the job to the config\'s "schedule"'],
 ])
 
 export const FOREIGN_METHODS = table([

@@ -76,7 +76,7 @@ export function checkClass(Class: JobClass, name: string): void {
 export function checkFields(job: AnyJob, name: string): void {
   const Class = classOf(job)
   if (passedFields.has(Class)) return
-  refuse(fieldProblems(job, name))
+  refuse([...fieldProblems(job, name), ...codeProblems(job, name)])
   if (typeof job.handle !== 'function' && !Class.handleMany) {
     throw new UsageError(
       `${name} cannot run. Give it a handle() method or a static handleMany(), or use defineJob() if its code is elsewhere.`,
@@ -118,6 +118,22 @@ function fieldProblems(job: AnyJob, name: string): (string | undefined)[] {
   return membersOf(job)
     .filter(([key, { value }]) => value !== Object(job.data)[key])
     .map((member) => memberProblem({ Class, name, Owner: ownerOf(member[0]) }, member))
+}
+
+/** Code that would run without an error, and yet not do what it says. */
+function codeProblems(job: AnyJob, name: string): (string | undefined)[] {
+  const isGenerator = /GeneratorFunction/.test(Object.prototype.toString.call(job.handle))
+  const sources = 'runId' in job ? '' : lineageOf(classOf(job)).map(sourceOf).join()
+  const lacksRunId =
+    /\bthis\.runId\b/.test(sources) && !/\brunId ?(\?\?|\|\|)?=[^=]/.test(sources.replace(/(const|let|var) runId/g, ''))
+  return [
+    isGenerator
+      ? `${name}.handle() is a generator, so its code would never run. Remove the *, and use writeStream() for yield.`
+      : undefined,
+    lacksRunId
+      ? `${name} reads this.runId, which only a workflow has. Use this.id, or declare the field if it is your own.`
+      : undefined,
+  ]
 }
 
 function definitionProblems(Class: JobClass, name: string): string[] {
@@ -194,10 +210,12 @@ function memberProblem(place: Place, [key, { value, get }]: Member): string | un
   return isMeant ? `${name}.${key} is ignored, because settings are static. ${adviceFor(key, setting)}` : undefined
 }
 
-/** A member that the class reads is its own. So is one that it inherits, which other subclasses may read. */
+/** A member that the class reads is its own. So is one that a parent has, which other code may read on any subclass. */
 function foreignProblem({ Class, name, Owner }: Place, key: string, value: unknown, { holds, advice }: ForeignMember) {
   const use = new RegExp(`\\.${key}\\b(?! ?=[^=])|\\b${key} ?[,}]`)
-  if (Owner !== Class || !holds.test(value) || lineageOf(Class).some((it) => use.test(sourceOf(it)))) return undefined
+  const isInherited =
+    Owner !== Class || key in Object.getPrototypeOf(Class) || key in Object.getPrototypeOf(Class.prototype)
+  if (isInherited || !holds.test(value) || lineageOf(Class).some((it) => use.test(sourceOf(it)))) return undefined
   return `${name}.${key} is ignored, because Quayside has no such member. ${advice}, or rename it if it is your own.`
 }
 

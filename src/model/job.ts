@@ -3,7 +3,7 @@ import { check, is } from '../support/options.ts'
 import type { Backoff } from './backoff.ts'
 import type { BatchOf } from './batch.ts'
 import { dataId } from './data-id.ts'
-import type { DispatchOptions, DispatchResult } from './dispatch-options.ts'
+import { type DispatchOptions, type DispatchResult, refuseOptions } from './dispatch-options.ts'
 import { dispatchSelf } from './dispatcher.ts'
 import type { Priority } from './priority.ts'
 import { RUNNING, type Running, runningOf } from './running.ts'
@@ -146,8 +146,10 @@ export abstract class Job<Data = unknown> {
   readonly data: Data
   #running: Running | undefined
 
-  constructor(...[data]: undefined extends Data ? [data?: Data] : [data: Data]) {
+  constructor(...[data]: undefined extends Data ? [data?: Data] : [data: Data])
+  constructor(data?: Data, options?: unknown) {
     this.data = data as Data
+    if (options !== undefined) refuseOptions(new.target.name, options)
   }
 
   /** Called once when the job has failed permanently, after its last attempt. */

@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
 import { tenantRule } from '../model/tenant.ts'
-import { check } from '../support/options.ts'
+import { check, is } from '../support/options.ts'
 
 /** What the running code inherits from its callers: the tenant, and the values of any `contextValue`. */
 export interface Context {
@@ -36,6 +36,7 @@ export function contextValue<Value>(name: string) {
  */
 export function withTenant<Result>(id: string, work: () => Result): Result {
   check('A tenant id', id, tenantRule)
+  check('The second argument of withTenant()', work, is.function)
   return within({ ...currentContext(), tenant: id }, work)
 }
 

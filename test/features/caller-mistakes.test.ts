@@ -1,6 +1,7 @@
-import { withTenant } from 'quayside'
+import { Job, memory, withTenant } from 'quayside'
 import { drain } from 'quayside/testing'
-import { expect, test } from 'vitest'
+import { expect, test, vi } from 'vitest'
+import { intercepted } from '../support/intercept.ts'
 import { jobClass, raise } from './app.ts'
 import { workflowClass } from './suites/workflows.ts'
 import { resultOf, watched } from './watched.ts'
@@ -54,6 +55,66 @@ test("another queue's dispatch option is answered with ours", async () => {
   const { manager } = watched({ jobs: { Plain } })
   await expect(manager.dispatch(new Plain(), { tenant: 'acme' })).rejects.toThrow('inside withTenant()')
   await expect(manager.dispatch(new Plain(), { idempotencyKey: 'o-1' })).rejects.toThrow('Use "key"')
+})
+
+test('arguments in the wrong place are refused by name', async () => {
+  const Plain = jobClass()
+  const { manager } = watched({ jobs: { Plain } })
+  expect(() => new Plain({}, { delay: 60 })).toThrow('(data), { delay })')
+  expect(new Plain(1, { queue: 'mine', mailer: {} }).data).toBe(1)
+  expect(() => withTenant('acme', Promise.resolve())).toThrow('withTenant() must be a function')
+  await expect(manager.dispatch(Plain, { orderId: 1 })).rejects.toThrow('is a class')
+  await expect(manager.chain(new Plain(), new Plain())).rejects.toThrow('an array of jobs')
+  await expect(manager.result(Plain, 'key')).rejects.toThrow('findJob(Class, key)')
+})
+
+test('a handle() that cannot do what it says is refused', async () => {
+  class Streams extends Job {
+    async *handle() {}
+  }
+  class Charges extends Job {
+    handle() {
+      return `${this.runId}:charge`
+    }
+  }
+  class Numbered extends Job {
+    static tracked = true
+    handle() {
+      this.runId = 7
+      return this.runId
+    }
+  }
+  const Takes = jobClass(undefined, { tracked: true }, { handle: (data) => data.orderId })
+  const { manager } = watched({ jobs: { Streams, Charges, Numbered, Takes } })
+  await expect(manager.dispatch(new Streams())).rejects.toThrow('is a generator')
+  await expect(manager.dispatch(new Charges())).rejects.toThrow('Use this.id')
+  await expect(resultOf(manager, new Takes({ orderId: 1 }))).rejects.toThrow('Read this.data')
+  expect(await resultOf(manager, new Numbered())).toBe(7)
+})
+
+test('a batch that is awaited but not dispatched is warned of', async () => {
+  const Plain = jobClass()
+  const { manager, lines } = logged({ Plain })
+  await (await manager.batch([new Plain()])).dispatch()
+  await new Promise(setImmediate)
+  expect(lines.warn).toEqual([])
+  await manager.batch([new Plain()])
+  await new Promise(setImmediate)
+  expect(lines.warn).toEqual([expect.stringContaining('its dispatch()')])
+})
+
+test('a held notification does not wait for ever on a pool that its transaction has used up', async ({
+  onTestFinished,
+}) => {
+  const committed = Promise.withResolvers()
+  const main = intercepted(memory(), (_call, pass) => committed.promise.then(() => pass()))
+  const { manager } = watched({ connections: { main } })
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] })
+  onTestFinished(() => vi.useRealTimers())
+  const first = manager.transaction(() => manager.notify('key').finally(committed.resolve))
+  await vi.waitUntil(() => vi.getTimerCount() > 0)
+  await vi.advanceTimersByTimeAsync(2000)
+  expect([await first, await manager.notify('key')]).toEqual([true, false])
 })
 
 test('the log tells of each undo', async () => {

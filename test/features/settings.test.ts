@@ -32,7 +32,6 @@ test.for([
   [{ delay: 60 }, {}, 'the option "delay"'],
   [{ concurrency: 5 }, {}, 'ConcurrencyLimit'],
   [{ rateLimit: { max: 5 } }, {}, 'RateLimited'],
-  [{ cron: '0 3 * * *' }, {}, '"schedule"'],
   [{}, { onFailure() {} }, 'failed()'],
   [{}, { undo() {} }, 'the option "undo"'],
   [{}, { retryUntil() {} }, 'static retryFor'],
@@ -66,7 +65,7 @@ test("members that are plainly the class's own are left alone, and registering d
     static retries = 4
     static concurrency = 3
     static delay = (seconds) => seconds
-    static schedule = 'weekly'
+    static cron = '0 3 * * *'
     client = constructed()
     handle() {
       return [Report.concurrency, this.undo]

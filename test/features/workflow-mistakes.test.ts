@@ -36,6 +36,7 @@ test.for([
         .dispatch(),
   ],
   ['calls notify() outside a step', () => notify('key')],
+  ['are not an array', async (flow) => (await flow.callMany('a', [new Child(1)])).length],
   ['calls send() outside a step', (flow) => queue().send(flow.id, 1)],
   ['only as its own tenant', (flow) => withTenant('acme', () => flow.call('a', new Child(1)))],
   ['Put the transaction inside a step', (flow) => queue().transaction(() => step(flow))],
@@ -76,6 +77,7 @@ test.for([
   [() => `charge ${Date.now()}`, {}],
   [() => `charge ${new Date().toISOString()}`, {}],
   [() => `${Math.random()}`, {}],
+  [() => `charge_${randomUUID().slice(0, 8)}`, {}],
   [() => `charge-${randomUUID()}`, { encrypted: true }],
 ])('a step whose name differs at each replay is refused before it runs again (%#)', async ([name, statics]) => {
   const charge = vi.fn(() => setTimeout(2))

@@ -74,11 +74,11 @@ async function idsForKey(engine: Engine, job: JobClass | string, key: string | u
 
 /** An id tells when its job was dispatched, and so whether its record can have expired. */
 export function noSuchJob(engine: Engine, id: string): Error {
-  const ageMs = engine.clock.now() - timeOfId(normalizeId(id))
-  const isOld = /^[\da-f]{8}-[\da-f]{4}-7/.test(normalizeId(id)) && ageMs > keepTrackedMs(engine)
+  const isId = /^[\da-f]{8}-[\da-f]{4}-7/.test(normalizeId(id))
+  const isOld = isId && engine.clock.now() - timeOfId(normalizeId(id)) > keepTrackedMs(engine)
   const why = isOld
     ? 'It is older than keepTracked, so its record has expired, if it had one. Raise keepTracked, or store the result yourself.'
-    : 'Give its class "static tracked = true", or dispatch it with a key.'
+    : `Give its class "static tracked = true", or dispatch it with a key.${isId ? '' : ' For the id of a key, use findJob(Class, key).'}`
   const tenant = currentTenant() === undefined ? '' : " Another tenant's job is not found either."
   return new UsageError(`There is no tracked job "${id}". ${why}${tenant}`)
 }

@@ -9,7 +9,7 @@ import type { Connection, Engine } from '../../runtime/engine.ts'
 import { sleep, toMs } from '../../support/clock.ts'
 import { namedError } from '../../support/errors.ts'
 import { memoizePer } from '../../support/memoize.ts'
-import { checkOptions, is } from '../../support/options.ts'
+import { check, checkOptions, is, rule } from '../../support/options.ts'
 import { findJob, findState, noSuchJob } from './find.ts'
 
 export interface ResultOptions {
@@ -21,12 +21,14 @@ export interface ResultOptions {
 type Listener = (state: JobState | undefined) => void
 
 const POLL_MS = 200
+const idRule = rule('the id that dispatch() resolves with, or that findJob(Class, key) finds', is.text.test)
 
 /** Those who wait, by the job's id. One loop reads all their records together. */
 const listenersOn = memoizePer((_: Connection) => ({ byId: new Map<string, Set<Listener>>(), isPolling: false }))
 
 /** Resolves with what the job's `handle()` returned, once it has. */
 export async function resultOfJob(engine: Engine, id: string, options: ResultOptions): Promise<unknown> {
+  check('The first argument of result()', id, idRule)
   checkOptions('result()', options, { timeout: is.seconds, signal: is.abortSignal })
   options.signal?.throwIfAborted()
   const found = await findState(engine, [id])

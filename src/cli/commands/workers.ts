@@ -10,6 +10,7 @@ import { action, define } from '../command.ts'
 import { limitHeapGrowth } from '../heap.ts'
 import { stopSignal } from '../interaction.ts'
 import { inSession, type Session } from '../session.ts'
+import { blameJobsForRejections } from '../unhandled-rejections.ts'
 import { amount, count, countOrCounts, list, text } from '../values.ts'
 
 const LISTENER_VARIABLE = 'QUAYSIDE_LISTENER'
@@ -72,6 +73,7 @@ async function workHere({ manager, flags }: Session<WorkOptions>): Promise<void>
   const hasListener = process.env[LISTENER_VARIABLE] !== undefined
   logOutput.announcesWorkers = !hasListener
   limitHeapGrowth()
+  blameJobsForRejections()
   const result = await manager.work({ ...options, signal: stopSignal() })
   if (hasListener && process.connected) await new Promise((sent) => process.send?.(result, sent))
 }

@@ -10,6 +10,7 @@ import { loadConfig } from '../config-file.ts'
 import { aborted, stopSignal } from '../interaction.ts'
 import { counted, print, warn } from '../output.ts'
 import { restrictTo } from '../target.ts'
+import { blameJobsForRejections } from '../unhandled-rejections.ts'
 import type { DevFlags } from './command.ts'
 import { DEV_CONNECTIONS_VARIABLE } from './environment.ts'
 import { deployLocally, runLambdas } from './lambdas.ts'
@@ -22,6 +23,7 @@ async function run({ config, connection, port, tenant }: DevFlags & { config: st
   const manager = await loadConfig(config)
   // Until here there is nothing to finish, so a signal ends the process at once.
   const signal = stopSignal()
+  blameJobsForRejections()
   const engine = engineOf(manager)
   const inUse = engine.namesInUse()
   const chosen = connection ?? realDefault(engine)

@@ -50,6 +50,22 @@ export class BatchBuilder {
     this.#entries = entries
   }
 
+  static {
+    // An `await` looks for `then`. It is no mistake in itself, since an async function may return a builder.
+    Object.defineProperty(BatchBuilder.prototype, 'then', {
+      get(this: BatchBuilder) {
+        if (!(#engine in this)) return undefined
+        const { clock, events } = (this as BatchBuilder).#engine
+        clock.soon(
+          () =>
+            this.#isDispatched ||
+            events.warn('A batch was awaited, but nothing is sent until you call its dispatch().'),
+        )
+        return undefined
+      },
+    })
+  }
+
   /** Names the batch, for the dashboard and the logs. */
   name(text: string): this {
     check('The name of a batch', text, nameRule)

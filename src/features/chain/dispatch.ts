@@ -15,7 +15,7 @@ import { priorityOf } from '../../model/priority.ts'
 import { MAX_BYTES, tooLarge } from '../../model/values.ts'
 import type { Engine } from '../../runtime/engine.ts'
 import { UsageError } from '../../support/errors.ts'
-import { is } from '../../support/options.ts'
+import { check, is, rule } from '../../support/options.ts'
 
 /** A class gets only `{ chainId }`, so it must not need other fields, unless its schema may fill them in. */
 type FailureClass<Data> = JobClass & ({ schema: object } | ((new (data: Data) => unknown) & NeedsNoMore<Data>))
@@ -41,6 +41,7 @@ export async function dispatchChain(
   jobs: readonly AnyJob[],
   options: ChainOptions,
 ): Promise<DispatchResult> {
+  check('The first argument of chain()', jobs, rule('an array of jobs', Array.isArray))
   checkDispatchOptions('chain()', options, { ...DISPATCH_RULES, onFailure: is.anything })
   const builder = new EnvelopeBuilder(engine, options)
   const head = await prepareChain(builder, jobs)

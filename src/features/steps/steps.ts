@@ -5,8 +5,8 @@ import { toError } from '../../support/errors.ts'
 import { check, is } from '../../support/options.ts'
 import { loadResults, saveResult } from './results.ts'
 import { checkNotFailed, currentStep, hasTimeForStep, nameUsedTwice, runStep } from './step.ts'
+import { explainStepError } from './type-errors.ts'
 import { Unawaited } from './unawaited.ts'
-import { explainStepError } from './workflow-only.ts'
 
 /** The steps of one attempt of an ordinary job. Each stores its result, so that later attempts skip the work. */
 export class Steps {

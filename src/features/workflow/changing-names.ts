@@ -8,9 +8,11 @@ import type { Identified } from './requests.ts'
 /** Long enough for `Date.now()` to differ at the next replay. */
 const PAUSE_MS = 2
 
+/** UUIDs, random hex, random letters and digits, and numbers. */
+const VALUES = /[\da-f-]{32,}|(?<![a-z\d])(?:[\da-f]{6,}(?![a-z\d])|(?=[a-z]*\d+[a-z])[a-z\d]{6,})|\d+/gi
+
 /** A name without its numbers, times and random ids. */
-const shapeOf = (kind: string, name: string) =>
-  `${kind} ${name.replace(/[\da-f-]{32,}|\b(?=[a-z]*\d+[a-z])[a-z\d]{6,}|\d+/gi, '#')}`
+const shapeOf = (kind: string, name: string) => `${kind} ${name.replace(VALUES, '#')}`
 
 /**
  * Finds a name that differs at each replay, as one with `Date.now()` in it does. Its operation is new each time, and

@@ -27,6 +27,7 @@ import {
 export type NotificationNote = Notifying & { kind: 'notification' | 'notifying' }
 
 const MAX_BYTES = 256 * 1024
+const MAX_HELD_READ_MS = 2000
 const JOB_ID = /[\da-f]{8}-[\da-f]{4}-7[\da-f]{3}-[\da-f]{4}-[\da-f]{12}/
 
 /** Checks the size of a notification or a message, and copies it. */
@@ -67,12 +68,22 @@ export async function notifyKey(engine: Engine, key: string, data: unknown): Pro
   return isFirst
 }
 
-/** The answer to a held notification. Only its commit stores it, so two transactions at once may both be told true. */
+/**
+ * The answer to a held notification. Only its commit stores it, so two transactions at once may both be told true. So
+ * is one whose read fails or is slow: it may need a connection of the very pool that the caller's transactions have used up.
+ */
 async function isFirstSoFar(engine: Engine, key: string, transaction: Transaction): Promise<boolean> {
   if (!transaction.noteOnce(JSON.stringify([currentTenant(), key]))) return false
   const { recorder } = engine
   if (recorder && !recorder.only) return !recorder.hasNotification(key)
-  return (await prepare(engine, key)).notifying.after === undefined
+  const { promise, resolve } = Promise.withResolvers<boolean>()
+  const cancelTimer = engine.clock.after(MAX_HELD_READ_MS, () => resolve(true))
+  // A backend that stays down is reported by the commit.
+  prepare(engine, key).then(
+    ({ notifying }) => resolve(notifying.after === undefined),
+    () => resolve(true),
+  )
+  return promise.finally(cancelTimer)
 }
 
 /** A key often holds the id of the run that asked. If that is a tenant's and waits for it, the tenant was forgotten. */

@@ -1,5 +1,5 @@
 import type { OperationResult } from '../../model/wake.ts'
-import { namedError } from '../../support/errors.ts'
+import { NonRetryableError, namedError } from '../../support/errors.ts'
 import { type Ended, hasFailed } from './entries.ts'
 import type { Journal } from './journal.ts'
 import { openResult } from './labels.ts'
@@ -42,3 +42,17 @@ async function tooManyFailures(journal: Journal, name: string, { op, round }: En
   }
   return error
 }
+
+const refuseAsArray = {
+  get() {
+    throw new NonRetryableError(
+      'The outcomes of callMany() are not an array. Use for await, or await Array.fromAsync(outcomes).',
+    )
+  },
+}
+const ARRAY_MEMBERS = Object.fromEntries(
+  ['0', 'length', 'map', 'filter', 'forEach', 'every', 'some', 'reduce'].map((name) => [name, refuseAsArray]),
+)
+
+/** Without this, `outcomes.length` would be undefined, and a loop over it would see no failure. */
+export const notAnArray = (outcomes: object): object => Object.defineProperties(outcomes, ARRAY_MEMBERS)

@@ -10,7 +10,7 @@ import { inboxOf } from './inbox.ts'
 import type { Journal } from './journal.ts'
 import { storeLabel } from './labels.ts'
 import { isStep, type Operation, rootNameOf } from './operation.ts'
-import { openMembers, openOutcome } from './outcomes.ts'
+import { notAnArray, openMembers, openOutcome } from './outcomes.ts'
 import { perform } from './perform.ts'
 import { Rejection } from './rejection.ts'
 import { type Identified, type Request, Requests } from './requests.ts'
@@ -150,7 +150,7 @@ export class Runner {
       this.blame.noteSeen(outcome.reason, rootNameOf(request.name), entry.wasActedOn ? 'other steps' : undefined)
       request.reject(outcome.reason)
     } else if (entry.kind !== 'callMany') request.resolve(outcome.value)
-    else request.resolve({ [Symbol.asyncIterator]: () => this.#membersOf(request, entry) })
+    else request.resolve(notAnArray({ [Symbol.asyncIterator]: () => this.#membersOf(request, entry) }))
     return true
   }
 

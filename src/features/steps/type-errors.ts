@@ -1,16 +1,23 @@
+import type { AnyJob } from '../../model/job.ts'
 import { isError, NonRetryableError, textOf } from '../../support/errors.ts'
 
-// A Job has no members that could refuse these calls, since a subclass may have its own. So Node's errors are explained.
+// These mistakes cannot be refused beforehand, since a subclass may have such a member or parameter of its own. So the
+// TypeError that each ends in is explained.
 
 const MISSING_OPERATION = /^_?this\d*\.(sleep|waitFor|receive|call|callMany|continueAsNew) is not a function/
 const MISSING_SIGNAL =
   /^Cannot (destructure property 'signal' .* is undefined|read properties of undefined \(reading 'signal'\))/
+const MISSING_ARGUMENT = /^Cannot (destructure .* is undefined|read properties of undefined)/
 
 const messageOf = (thrown: unknown) =>
   isError(thrown) && textOf(thrown, 'name') === 'TypeError' ? textOf(thrown, 'message') : ''
 
-/** What to throw in place of the error of an ordinary job's `handle()`. */
-export function explainJobError(job: string, thrown: unknown): unknown {
+/** What to throw in place of the error of `handle()`. */
+export function explainJobError(job: string, instance: AnyJob, thrown: unknown): unknown {
+  if (instance.handle?.length > 0 && MISSING_ARGUMENT.test(messageOf(thrown)))
+    return new NonRetryableError(`${job}'s handle() has a parameter, but is given none. Read this.data.`, {
+      cause: thrown,
+    })
   const [, operation] = MISSING_OPERATION.exec(messageOf(thrown)) ?? []
   if (!operation) return thrown
   const message = `${job} calls this.${operation}(), which only a workflow has. Extend Workflow in place of Job.`
