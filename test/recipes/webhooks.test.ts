@@ -52,6 +52,8 @@ test('a slow customer has five requests open, while another is served', async ()
   queue.on('job.released', () => heldBack++)
   await queue.dispatchMany([...webhooks(8, 'slow'), webhook('quick')])
   const working = queue.work({ concurrency: 6, stopWhenEmpty: true })
+  // A worker first loads the whole engine, which is slow on a busy machine.
+  await new Promise((resolve) => queue.on('worker.started', resolve))
   await expect.poll(() => [countFor('slow'), heldBack, countFor('quick')], { timeout: 10_000 }).toEqual([5, 3, 1])
 
   reply.resolve([200])
