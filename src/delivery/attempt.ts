@@ -19,22 +19,23 @@ export const currentAttempt = contextValue<Attempt>('attempt')
 /** Set in a workflow's own code, outside its steps. That code runs again at every replay. */
 export const replayedBy = contextValue<Attempt | undefined>('replayedBy')
 
-/** In a workflow's own code, this refuses an effect that each replay would repeat, unless it `isRepeatSafe`. */
-export function checkEffect(what: string, remedy: string, isRepeatSafe = false): void {
+/** The attempt of the workflow whose own code is running, if any. */
+export function replayingAttempt(): Attempt | undefined {
   const attempt = replayedBy.get()
-  if (!attempt || attempt !== currentAttempt.get()) return
-  attempt.onEffect?.(what)
-  if (isRepeatSafe) return
+  return attempt === currentAttempt.get() ? attempt : undefined
+}
+
+/** In a workflow's own code, this refuses an effect that each replay would repeat. */
+export function checkEffect(what: string, remedy: string): void {
+  const attempt = replayingAttempt()
+  if (!attempt) return
   throw new NonRetryableError(
     `${attempt.envelope.job} calls ${what} outside a step, so each replay of the workflow would do it again. ${remedy}`,
   )
 }
 
 /** Whether this is a workflow's own code, going over what an earlier delivery has run already. */
-export function isBeingReplayed(): boolean {
-  const attempt = replayedBy.get()
-  return attempt !== undefined && attempt === currentAttempt.get() && attempt.isReplaying
-}
+export const isBeingReplayed = (): boolean => replayingAttempt()?.isReplaying ?? false
 
 export const attemptOf = (job: AnyJob): Attempt => runningOf(job) as Attempt
 
@@ -59,8 +60,6 @@ export abstract class Attempt implements Running {
   isReplaying = false
   /** The job's log lines and stream. An untracked job has this only from its first line on. */
   output: AttemptOutput | undefined
-  /** Told of what a workflow's code does outside its operations. */
-  onEffect: ((what: string) => void) | undefined
   /** Whether the user's code is still running, which it may be after a timeout. */
   #isBusy = false
   readonly #timeout: Timeout
@@ -134,6 +133,8 @@ export abstract class Attempt implements Running {
   abstract batch(): Promise<unknown>
   abstract addToBatch(entries: object, options: BatchAddOptions): Promise<void>
   abstract operate(name: string, describe: () => object): Promise<unknown>
+  /** Runs a keyed effect of a workflow's own code as a step. The workflow may outlive the key. */
+  abstract effect<Result>(name: string, work: () => Promise<Result>): Promise<Result>
   abstract continueAsNew(data: unknown): object
   /** Stops the attempt if its job has been cancelled, by itself or with a workflow above it. */
   abstract lookForCancel(): Promise<void>

@@ -6,13 +6,14 @@ import {
   failuresAmong,
 } from '../model/dispatch-options.ts'
 import type { AnyJob } from '../model/job.ts'
-import { checkJob } from '../model/job-class.ts'
+import { checkJob, classOf } from '../model/job-class.ts'
 import { answer, type PreparedJob, resultOf, type Send } from '../model/outgoing.ts'
 import type { Engine } from '../runtime/engine.ts'
 import { isRecorded } from '../runtime/recorder.ts'
 import { toError, UsageError } from '../support/errors.ts'
 import { check, rule } from '../support/options.ts'
 import { EnvelopeBuilder } from './envelope-builder.ts'
+import { asStep, needsStep } from './keyed-effect.ts'
 import { openTransaction } from './transaction.ts'
 
 type Dispatch = Send<PreparedJob>
@@ -22,6 +23,10 @@ const iterableRule = rule('an array of jobs', (value) => typeof value === 'objec
 export async function dispatchOne(engine: Engine, job: AnyJob, options: DispatchOptions): Promise<DispatchResult> {
   checkJob(job)
   checkDispatchOptions('dispatch()', options)
+  if (needsStep(options.key)) {
+    const effect = { verb: 'dispatch', Class: classOf(job), key: [options.key] }
+    return asStep(engine, effect, () => dispatchOne(engine, job, options))
+  }
   // This is `calls.run()` without its closure and its promise, since every plain dispatch comes this way.
   const call = engine.calls.begin()
   try {

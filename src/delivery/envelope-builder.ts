@@ -51,7 +51,7 @@ export class EnvelopeBuilder {
     this.engine = engine
     this.#inherited = inherited
     this.#options = options
-    checkEffect('dispatch()', 'Dispatch it in this.step(), or use this.call().', options.key !== undefined)
+    checkEffect('dispatch()', 'Dispatch it in this.step(), or use this.call().')
   }
 
   async job(job: unknown, fallback?: Fallback, id?: string): Promise<PreparedJob> {

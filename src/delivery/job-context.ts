@@ -67,6 +67,8 @@ export class JobContext {
   line: { readonly id: string; join(next: OutgoingJob): Promise<void> } | undefined
   /** Those of the workflow's own `locks` that its middleware has asked for in this delivery. */
   locksInUse: HeldLock[] | undefined
+  /** The work of a workflow's steps that has not ended, if it holds locks. A timeout or a cancel cannot stop that work. */
+  runningSteps: Set<Promise<unknown>> | undefined
   /** The jobs that share a call of `handleMany` with this one. */
   group: JobGroup | undefined
   /** The job as its next message or its failed record would carry it. */

@@ -13,6 +13,7 @@ export function nextGeneration({ envelope, queue }: Omit<OutgoingJob, 'delayMs'>
     bookings: undefined,
     woken: undefined,
     alone: undefined,
+    actedOnError: undefined,
   }
   const revived = envelope.batch || envelope.tracking?.parent ? true : envelope.revived
   return { envelope: { ...lasting, ...reset, dueAt: now, generation, once: true, revived }, queue, delayMs: 0 }

@@ -15,6 +15,8 @@ export async function applyPolicy(attempt: Attempt, ended: Outcome): Promise<Out
     job.carry({ retrying: undefined })
     return ended
   }
+  // The outcome of a workflow that is being undone is decided, so its undos may wait past its `retryFor`.
+  if (job.state?.ending && ended.kind === 'deferred') return ended
   if (connection.config.inline) return withNoQueueToWaitIn(attempt, ended)
   // What a job chooses after its timeout is not its outcome, and must not cost it its retries.
   const threw = ended.kind === 'failed' && ended.reason !== 'malformed' && attempt.choice !== ended

@@ -154,6 +154,7 @@ async function start(attempt: JobAttempt): Promise<unknown> {
     attempt.checkSteps()
     return result
   } catch (thrown) {
+    attempt.checkThrown(thrown)
     throw explainJobError(envelope.job, job, thrown)
   }
 }

@@ -39,6 +39,11 @@ export class JobAttempt extends Attempt {
     if (warning) logAbout(this, 'warn', warning)
   }
 
+  /** Keeps the job from being retried if it has run steps in answer to what it throws. */
+  checkThrown(thrown: unknown): void {
+    this.#steps?.checkThrown(thrown)
+  }
+
   override choose(outcome: Outcome): void {
     const step = currentStep(this)
     if (step === undefined || outcome.kind === 'failed') super.choose(outcome)
@@ -57,6 +62,10 @@ export class JobAttempt extends Attempt {
 
   operate(name: string, describe: () => Operation): Promise<unknown> {
     return this.workflow ? this.workflow.operate(name, describe) : Promise.reject(outsideHandle(`"${name}"`))
+  }
+
+  effect<Result>(name: string, work: () => Promise<Result>): Promise<Result> {
+    return this.workflow ? (this.workflow.effect(name, work) as Promise<Result>) : work()
   }
 
   continueAsNew(data: unknown): object {

@@ -122,6 +122,8 @@ interface EnvelopeFields extends Payload {
   alone?: boolean | undefined
   /** The job may have step results in the store. */
   stepped?: boolean | undefined
+  /** The job failed after running further steps in answer to its error, so a retry must not simply go on. */
+  actedOnError?: boolean | undefined
   /** The rate limits at which the job has booked a start time. */
   bookings?: string[] | undefined
   /** The line that sent the job. If the job does not meet that line's limit, it must give its turn to the next. */

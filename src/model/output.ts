@@ -47,6 +47,8 @@ export interface AttemptOutput {
   /** Only a tracked job has a stream. `step` is the name of the step's try. */
   addToStream?(data: unknown, step: string | undefined): void
   beginStep(name: string): void
+  /** A workflow that has thrown runs again. */
+  beginRetry?(): void
   /** Resolves once all that was added so far is stored. */
   flush(): Promise<void>
   /** Flushes, and ignores whatever is added afterwards. */

@@ -234,3 +234,17 @@ test('a run that has begun to wait before its first message is stored is woken f
   await drain(manager, { seconds: 1 })
   expect(await manager.findJob(id)).toMatchObject({ status: 'completed', result: 'hello' })
 })
+
+test('a held send is answered with the id of the run that it starts', async () => {
+  const Hears = workflowClass(async (flow) => (await flow.receive('only', { timeout: 5 })).data)
+  const { manager } = watched({ jobs: { Hears } })
+  for (const text of ['to the first run', 'to the next']) {
+    const { id } = await manager.transaction(async () => {
+      const held = await manager.send(Hears, 'k', text, START)
+      await drain(manager, { seconds: 1 })
+      return held
+    })
+    await drain(manager)
+    expect(await manager.result(id)).toBe(text)
+  }
+})

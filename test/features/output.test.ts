@@ -3,7 +3,8 @@ import { drain, runJob } from 'quayside/testing'
 import { expect, onTestFinished, test } from 'vitest'
 import { MeteredAws } from '../support/aws/metered.ts'
 import { times } from '../support/times.ts'
-import { jobClass } from './app.ts'
+import { jobClass, raise } from './app.ts'
+import { workflowClass } from './suites/workflows.ts'
 
 const Answer = jobClass(
   () => {
@@ -141,4 +142,34 @@ test('a part of over 256 KiB, or one that cannot be stored, is refused', async (
       error: { message: expect.stringMatching(message) },
     })
   }
+})
+
+test("a workflow's retry resets what it wrote outside its steps, and logs only what follows its last operation", async () => {
+  const handle = async (flow) => {
+    log.info('Before')
+    writeStream('before')
+    await flow.step('think', () => {})
+    log.info('After')
+    writeStream(`try ${flow.attempt}`)
+    if (flow.attempt === 1) raise('no luck')
+    await flow.sleep('replay', 60)
+  }
+  const Flow = workflowClass(handle, { tries: 2 })
+  const manager = configure({ jobs: { Flow } })
+  const { id } = await manager.dispatch(new Flow())
+  await drain(manager)
+  expect(await outputOf(id)).toEqual([
+    ['Before', 'After', 'After'],
+    ['before', 'try 1', undefined, 'before', 'try 2'],
+  ])
+})
+
+test("no job of a handleMany gets another's lines or stream", async () => {
+  const Logs = jobClass(undefined, { tracked: true, handleMany: (jobs) => jobs.map(({ data }) => log.info(data)) })
+  const Streams = jobClass(undefined, { tracked: true, handleMany: () => writeStream('whose') })
+  const manager = configure({ jobs: { Logs, Streams } })
+  const [first, , streaming] = await manager.dispatchMany([new Logs('ann'), new Logs('bob'), new Streams()])
+  await drain(manager)
+  expect(await outputOf(first.id)).toEqual([[], []])
+  await expect(manager.result(streaming.id)).rejects.toThrow('writeStream() in handleMany()')
 })

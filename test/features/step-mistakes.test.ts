@@ -92,3 +92,32 @@ test.for([
   await drain(manager)
   expect(await manager.result(id)).toBe(expected)
 })
+
+test.for([
+  ['refunds', ['charge', 'refund'], (job, effect) => effect(job, 'refund')],
+  ['fails to refund', ['charge', 'ship'], (job) => job.step('refund', () => raise('no bank')).catch(() => {})],
+])('a job that %s in a catch never ships unpaid by a retry', async ([what, expected, onError]) => {
+  const effects = []
+  const effect = (job, name) => job.step(name, () => void effects.push(name))
+  let isInStock = false
+  const handle = async (job) => {
+    await effect(job, 'charge')
+    try {
+      await job.step('ship', () => (isInStock ? void effects.push('ship') : raise('no stock')))
+    } catch (error) {
+      isInStock = true
+      await onError(job, effect)
+      throw error
+    }
+  }
+  const Order = jobClass(handle, { tries: 2 })
+  const { manager } = watched({ jobs: { Order } })
+  const { id } = await manager.dispatch(new Order())
+  await drain(manager)
+  expect(effects).toEqual(expected)
+  if (what !== 'refunds') return
+  await expect(manager.failed.retry(id)).rejects.toThrow('resume')
+  await manager.failed.retry(id, { resume: true })
+  await drain(manager)
+  expect(effects).toEqual(['charge', 'refund', 'ship'])
+})

@@ -1,4 +1,13 @@
-import { cache, currentTenant, NonRetryableError, queue, Skip, WithoutOverlapping, withTenant } from 'quayside'
+import {
+  cache,
+  currentTenant,
+  NonRetryableError,
+  queue,
+  RateLimited,
+  Skip,
+  WithoutOverlapping,
+  withTenant,
+} from 'quayside'
 import { drain, runJob } from 'quayside/testing'
 import { describe, expect, test } from 'vitest'
 import { engineOf } from '../../src/runtime/engine.ts'
@@ -387,4 +396,66 @@ test("an error keeps its class's name and its plain fields, wherever it is seen"
   expect(seen.map(({ name, status, response }) => [name, status, response])).toEqual(
     times(5, () => ['CardDeclined', 402, undefined]),
   )
+})
+
+test.for([
+  ['is skipped by its middleware', (effects) => new Skip(() => effects.length > 0)],
+  ['outlasts its retryFor in a line', () => new RateLimited(cache(), 'hourly', { max: 1, per: 3600 })],
+])('a workflow that has begun and %s is undone', async ([, middlewareOf]) => {
+  const { effects, rent } = rentals()
+  const handle = (flow) => rent(flow, 'a').then(() => flow.sleep('pause', 10))
+  const Flow = workflowClass(handle, { retryFor: 60 }, { middleware: () => [middlewareOf(effects)] })
+  const { manager } = watched({ jobs: { Flow } })
+  await manager.dispatch(new Flow())
+  await drain(manager)
+  expect(effects).toEqual(['a', 'undo a'])
+})
+
+test('the failed undo of an encrypted workflow says that it is encrypted', async () => {
+  const handle = (flow) => flow.step('a', () => 1, { undo: () => raise('secret') }).then(() => raise('no luck'))
+  const Flow = workflowClass(handle, { encrypted: true })
+  const { manager } = watched({ jobs: { Flow }, encryptionKeys: [Buffer.alloc(32).toString('base64')] })
+  await manager.dispatch(new Flow())
+  await drain(manager)
+  expect((await manager.failed.list()).items.map(({ encrypted }) => encrypted)).toEqual([true, true])
+})
+
+test.for([
+  ['has been undone', (flow, call) => flow.step('charge', () => 1, { undo() {} }).then(call), false],
+  [
+    'has refunded',
+    (flow, call) => call().catch((error) => flow.step('refund', () => 1).then(() => Promise.reject(error))),
+    false,
+  ],
+  ['has only failed', (_flow, call) => call(), true],
+])('the retry of a grandchild whose top workflow %s', async ([, handle, isAllowed]) => {
+  const Ship = jobClass(() => raise('no stock'))
+  const Fulfil = workflowClass((flow) => flow.call('ship', new Ship()))
+  const Order = workflowClass((flow) => handle(flow, () => flow.call('fulfil', new Fulfil())))
+  const { manager } = watched({ jobs: { Ship, Fulfil, Order } })
+  await manager.dispatch(new Order())
+  await drain(manager)
+  const { id } = (await manager.failed.list()).items.find(({ job }) => job === 'Ship')
+  expect(await manager.failed.retry(id).catch(({ message }) => !message.includes('resume'))).toBe(isAllowed)
+})
+
+test('no child of a waiting member starts once its batch is cancelled, and the member is undone', async () => {
+  const { effects, rent } = rentals()
+  const Child = jobClass(() => effects.push('child'), { queue: 'slow' })
+  const Member = workflowClass((flow) =>
+    rent(flow, 'a').then(() =>
+      flow.callMany(
+        'all',
+        times(3, () => new Child()),
+      ),
+    ),
+  )
+  const { manager } = watched({ jobs: { Child, Member } })
+  await manager.pause('slow')
+  const batch = await manager.batch([new Member()]).dispatch()
+  await drain(manager, { seconds: 5 })
+  await batch.cancel()
+  await manager.resume('slow')
+  await drain(manager)
+  expect([effects, (await batch.fresh()).finished]).toEqual([['a', 'undo a'], true])
 })

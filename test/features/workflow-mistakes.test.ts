@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
 import { randomUUID } from 'node:crypto'
 import { setTimeout } from 'node:timers/promises'
-import { cache, currentTenant, dispatch, notify, publish, queue, RateLimited, withTenant } from 'quayside'
+import { cache, chain, currentTenant, dispatch, log, notify, publish, queue, RateLimited, withTenant } from 'quayside'
 import { drain } from 'quayside/testing'
 import { expect, test, vi } from 'vitest'
 import { times } from '../support/times.ts'
@@ -26,6 +26,17 @@ test.for([
   ['without waiting for "a"', (flow) => flow.call('a', new Child(1)) && step(flow)],
   ['without waiting for "a"', (flow) => flow.sleep('a', 60) && step(flow)],
   ['without waiting for "a"', (flow) => void Promise.all([flow.call('a', new Child(1))])],
+  ['without waiting for "a"', (flow) => Promise.all([flow.call('a', new Child(1))]) && step(flow)],
+  ['without waiting for "a"', (flow) => callEach(flow)('a') && step(flow)],
+  ['without waiting for "a", "b"', async (flow) => (await ['a', 'b'].map(callEach(flow))) && step(flow)],
+  ['without waiting for "a"', (flow) => ['a'].forEach(async (name) => void (await flow.sleep(name, 5)))],
+  [
+    'without waiting for "a"',
+    async (flow) => {
+      ;['a'].forEach(async (name) => (await step(flow, 'price')) && (await callEach(flow)(name)))
+      for (const name of ['first', 'second']) await step(flow, name)
+    },
+  ],
   ['no data', (flow) => flow.call('a', new Child()) && flow.sleep('later', 60)],
   ['Dispatch it in this.step(), or use this.call()', () => dispatch(new Child(1))],
   [
@@ -68,6 +79,15 @@ test.for([
       return Promise.race(racers)
     },
   ],
+  [
+    'in functions that forEach() prepared',
+    (flow) => {
+      const racers = [step(flow)]
+      new Set(['a', 'b']).forEach((name) => void racers.push(callEach(flow)(name)))
+      return Promise.race(racers)
+    },
+  ],
+  ['in the background', (flow) => (async () => void (await flow.sleep('a', 60)))().catch(() => {}) && step(flow)],
   ['to an error', (flow) => Promise.all([flow.sleep('a', 60), flow.call('b', new Child())]).catch(() => 'step')],
 ])('an operation that has lost a race %s is no mistake', async ([, handle]) => {
   expect(await run(handle)).toBe('step')
@@ -110,13 +130,43 @@ test('a deploy may change the numbers in names, which costs the run one more rep
   expect([ran, handle.mock.calls.length]).toEqual([['1.0', '2.0', '2.1', '2.2'], 5])
 })
 
-test('a dispatch with a key is safe outside a step', async () => {
-  const statuses = []
-  await run(async (flow) => {
-    statuses.push((await dispatch(new Child(1), { key: flow.runId })).status)
-    await flow.sleep('replay', 60)
+test('the search for a forgotten await changes neither the result nor the log', async () => {
+  const Flow = workflowClass(async (flow) => {
+    flow.data.seen.push(await Promise.race([callEach(flow)('a'), step(flow)]))
+    log.info('Raced')
+    return flow.data.seen
   })
-  expect(statuses).toEqual(['queued', 'duplicate'])
+  const { manager } = watched({ jobs: { Flow, Child } })
+  const { id } = await manager.dispatch(new Flow({ seen: [] }))
+  await drain(manager)
+  expect([await manager.result(id), (await manager.logs(id)).length]).toEqual([['step'], 1])
+})
+
+test.for([
+  ['dispatch', (Pay) => dispatch(new Pay(), { key: 'once' })],
+  ['chain', (Pay) => chain([new Pay()], { key: 'once' })],
+  ['send', (Pay) => queue().send(Pay, 'account', 1, { start: {}, messageId: 'once' })],
+])('a keyed %s outside a step happens once, although the workflow outlives the key', async ([, effect]) => {
+  const pay = vi.fn()
+  const Pay = workflowClass((flow) => flow.step('pay', pay))
+  const Flow = workflowClass(async (flow) => {
+    const [first, again] = [await effect(Pay), await effect(Pay)]
+    await flow.sleep('replay', 40 * 86_400)
+    return [first.id === again.id, again.status]
+  })
+  expect(await resultOf(watched({ jobs: { Flow, Pay } }).manager, new Flow())).toEqual([true, 'duplicate'])
+  expect(pay).toHaveBeenCalledOnce()
+})
+
+test('a child that is faked is recorded, and does not run', async () => {
+  const Real = jobClass(() => raise('It ran.'))
+  const Flow = workflowClass((flow) => flow.call('real', new Real()))
+  const { manager } = watched({ jobs: { Flow, Real } })
+  const fake = manager.fake({ only: [Real] })
+  const { id } = await manager.dispatch(new Flow())
+  await drain(manager)
+  fake.restore()
+  expect([fake.pushed().length, (await manager.findJob(id)).status]).toEqual([1, 'waiting'])
 })
 
 test('the code in a step sees the context that it was written in', async () => {

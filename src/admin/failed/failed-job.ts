@@ -18,7 +18,7 @@ export interface FailedJob {
   batchId: string | undefined
   /** The job's data, or the raw body of a message that was not a job. It is undefined if no key can decrypt it. */
   data: unknown
-  /** Whether the job's data and error are stored encrypted. */
+  /** Whether the job's data or its error is stored encrypted. */
   encrypted: boolean
   /** The error of its last attempt. */
   error: StoredError

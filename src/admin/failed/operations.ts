@@ -69,8 +69,8 @@ export async function describeFailure(
   const { cipher } = storage.engine
   const { connection, queue, envelope, body, reason, attempts, failedAt, requestId } = record
   const { id, job, tenant, batch } = envelope
-  const encrypted = envelope.sealed !== undefined
-  const isShown = decrypt || !encrypted
+  const encrypted = envelope.sealed !== undefined || record.error.sealed !== undefined
+  const isShown = decrypt || envelope.sealed === undefined
   const packed = isShown ? await cipher.open(envelope, envelope).catch(unlessUnreadable) : undefined
   const data = body ?? (packed && unpackOrRaw(packed))
   const error =

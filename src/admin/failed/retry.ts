@@ -67,7 +67,7 @@ export async function retryRecords(
 /** Why a retry of this job could repeat or skip work, if it could. */
 export async function retryRefusalOf(stored: StoredFailure): Promise<RetryRefusal | undefined> {
   const { envelope } = stored.record
-  if (!envelope.workflow && !envelope.tracking?.parent && !envelope.undoOf) return undefined
+  if (!envelope.workflow && !envelope.tracking?.parent && !envelope.undoOf && !envelope.actedOnError) return undefined
   return (await loadWorkflows()).checkRetry(await homeOf(stored), envelope)
 }
 

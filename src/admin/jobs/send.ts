@@ -1,7 +1,9 @@
 import { AsyncResource } from 'node:async_hooks'
 import { checkEffect } from '../../delivery/attempt.ts'
+import { asStep, needsStep } from '../../delivery/keyed-effect.ts'
 import { storedName } from '../../delivery/labels.ts'
 import { holdUntilCommit, openTransaction } from '../../delivery/transaction.ts'
+import { isClosed } from '../../features/tracking/state.ts'
 import { packSmall } from '../../features/workflow/notify.ts'
 import { prepareStart } from '../../features/workflow/runs-of-key.ts'
 import { noSuchRun, type SendResult, sendMessage } from '../../features/workflow/sending.ts'
@@ -30,6 +32,8 @@ interface Message {
   readonly packed: Packed
   readonly messageId: string | undefined
   readonly start: Packed | undefined
+  /** The time in the id of a run that it starts. A held message is answered with that id before the run exists. */
+  readonly at: number
 }
 
 type Added = Awaited<ReturnType<typeof sendMessage>>
@@ -48,18 +52,30 @@ export async function send(engine: Engine, [first, ...rest]: readonly unknown[])
   const { messageId, start } = options
   if (start !== undefined && !Class)
     throw new UsageError('The option "start" needs a class and a key: send(Class, key, data, { start }).')
-  checkEffect('send()', 'Call it in this.step(), or give it a messageId.', messageId !== undefined)
+  if (needsStep(messageId)) {
+    const effect = { verb: 'send', Class, key: [key ?? first, messageId] }
+    return asStep(engine, effect, () => send(engine, [first, ...rest]))
+  }
+  checkEffect('send()', 'Call it in this.step(), or give it a messageId.')
   const message: Message = {
     to: Class ? [Class, key] : [first as string],
     packed: packSmall(data, 'The message'),
     messageId,
     start: start === undefined ? undefined : pack(start, 'The option "start"'),
+    at: engine.clock.now(),
   }
   if (!openTransaction()) return sendNow(engine, message)
-  // If a held message turns out to start a run, that has another id.
   holdUntilCommit(() => sendNow(engine, message))
-  const known = Class && !engine.recorder ? (await findState(engine, message.to))?.state.envelope.id : undefined
-  return { id: Class ? (known ?? (await firstId(engine, Class, key)).id) : (first as string), status: 'held' }
+  return { id: await expectedId(engine, message), status: 'held' }
+}
+
+/** The run that a message will reach, unless that of its key changes before the commit. */
+async function expectedId(engine: Engine, { to, start, at }: Message): Promise<string> {
+  const [target, key] = to
+  if (typeof target === 'string') return target
+  const state = engine.recorder ? undefined : (await findState(engine, to))?.state
+  if (!state) return (await firstId(engine, target, key as string, at)).id
+  return start && isClosed(state) ? nextKeyedId(state.envelope.id, at) : state.envelope.id
 }
 
 async function sendNow(engine: Engine, message: Message): Promise<SendResult> {
@@ -89,7 +105,7 @@ async function sendNow(engine: Engine, message: Message): Promise<SendResult> {
   return settled.value.result
 }
 
-async function add(engine: Engine, { to, packed, messageId, start }: Message): Promise<Added> {
+async function add(engine: Engine, { to, packed, messageId, start, at }: Message): Promise<Added> {
   const [target, key] = to
   const Class = typeof target === 'string' ? undefined : engine.jobs.handlerOf(target)
   const found = await findState(engine, to)
@@ -104,17 +120,20 @@ async function add(engine: Engine, { to, packed, messageId, start }: Message): P
     return sendMessage(sending)
   }
   // The data is checked now, also if a run is open, since a later run may need it.
-  const names = await firstId(engine, target, key as string)
+  const names = await firstId(engine, target, key as string, at)
   const first = await prepareStart(engine, target, unpack(start), names)
   const prepare = async (after: string | undefined) =>
-    after === undefined
-      ? first
-      : prepareStart(engine, target, unpack(start), { ...names, id: nextKeyedId(after, engine.clock.now()) })
+    after === undefined ? first : prepareStart(engine, target, unpack(start), { ...names, id: nextKeyedId(after, at) })
   const home = found?.connection ?? (await engine.connection(engine.homeOf(first.connection), currentTenant()))
   return sendMessage({ ...message, home, id: names.id, known: found, start: { packed: start, prepare } })
 }
 
-async function firstId(engine: Engine, Class: JobClass, given: string): Promise<{ id: string; key: string }> {
+async function firstId(
+  engine: Engine,
+  Class: JobClass,
+  given: string,
+  at: number,
+): Promise<{ id: string; key: string }> {
   const key = await storedName(engine, Class, 'The key', given)
-  return { id: keyedId(engine.clock.now(), currentTenant(), engine.jobs.nameOf(Class), key), key }
+  return { id: keyedId(at, currentTenant(), engine.jobs.nameOf(Class), key), key }
 }

@@ -1,6 +1,7 @@
 import { enqueueOne } from '../../delivery/dispatch.ts'
 import { checkSize, EnvelopeBuilder, type Fallback } from '../../delivery/envelope-builder.ts'
 import { toFollowUp } from '../../delivery/follow-up.ts'
+import { asStep, needsStep } from '../../delivery/keyed-effect.ts'
 import {
   checkDispatchOptions,
   DISPATCH_RULES,
@@ -9,7 +10,7 @@ import {
 } from '../../model/dispatch-options.ts'
 import type { Link } from '../../model/envelope.ts'
 import type { AnyJob, JobClass } from '../../model/job.ts'
-import { isJobClass, makeJob } from '../../model/job-class.ts'
+import { classOf, isJobClass, makeJob } from '../../model/job-class.ts'
 import { type PreparedJob, withFields } from '../../model/outgoing.ts'
 import { priorityOf } from '../../model/priority.ts'
 import { MAX_BYTES, tooLarge } from '../../model/values.ts'
@@ -43,6 +44,10 @@ export async function dispatchChain(
 ): Promise<DispatchResult> {
   check('The first argument of chain()', jobs, rule('an array of jobs', Array.isArray))
   checkDispatchOptions('chain()', options, { ...DISPATCH_RULES, onFailure: is.anything })
+  if (needsStep(options.key)) {
+    const effect = { verb: 'chain', Class: jobs[0] && classOf(jobs[0]), key: [options.key] }
+    return asStep(engine, effect, () => dispatchChain(engine, jobs, options))
+  }
   const builder = new EnvelopeBuilder(engine, options)
   const head = await prepareChain(builder, jobs)
   const { onFailure } = options

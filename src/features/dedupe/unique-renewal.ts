@@ -40,14 +40,16 @@ export async function withUniqueLock<Result>(job: DeliveryContext, run: () => Pr
 }
 
 /** Keeps the job's lock, and the dispatches that were dropped in its favour, through a wait. */
-export async function renewForWait(job: JobContext, delayMs: number): Promise<void> {
+export async function renewForWait(job: DeliveryContext, delayMs: number): Promise<void> {
   const { connection, envelope } = job
   const { report } = connection.engine.events
   const dueAt = connection.now() + delayMs
   if (isRenewed(job)) {
     // Nobody knows when a job in a line, or a waiting workflow, will be due.
     const ttlMs = job.line || job.isSuspended ? undefined : delayMs + (envelope.unique?.forMs ?? 0)
-    await renewLock(connection, { ...envelope, dueAt }, ttlMs).catch(report)
+    const isHeld = await renewLock(connection, { ...envelope, dueAt }, ttlMs).catch(report)
+    // The lock has lapsed if the dispatcher could not confirm it.
+    if (isHeld === false) await takeLockLate(job, ttlMs).catch(report)
   }
   if (envelope.unique?.revocable || envelope.coverId) await keepStandbys(connection, envelope, dueAt).catch(report)
 }

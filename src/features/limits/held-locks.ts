@@ -2,14 +2,14 @@ import type { JobContext } from '../../delivery/job-context.ts'
 import type { HeldLock, StoredLimit } from '../../model/limit.ts'
 import type { Connection } from '../../runtime/engine.ts'
 import type { TypedItem } from '../../store/keys.ts'
-import { Lease } from '../../store/lease.ts'
-import { fromValue, getItem } from '../../store/records.ts'
+import { asWanted, Lease } from '../../store/lease.ts'
+import { fromValue, getItem, read } from '../../store/records.ts'
 import { repairNote } from '../../store/repairs.ts'
 import { mapLimited } from '../../support/collections.ts'
 import { readState } from '../tracking/store.ts'
 import { lineIdOf } from './line.ts'
 import { Lock } from './lock.ts'
-import { type Holder, readSlots, slotKey } from './slots.ts'
+import { type Holder, innerOf, leaseMsFor, readSlots, slotKey } from './slots.ts'
 
 // A workflow holds a lock through its waits with a lease that does not expire. Its envelope lists the lock, so that its
 // end frees it and its descendants know of it.
@@ -43,8 +43,7 @@ export async function lockToTake(job: JobContext, outer: Lock): Promise<Lock | u
     const item = await getItem(lock.backend, slotKey(held.limit, held.slot))
     const holder = item && fromValue(item)
     if (holder?.job !== held.owner) continue
-    if (held.owner !== id)
-      lock = new Lock(lock.backend, { ...lock.limit, partition: `${outer.limit.partition}/${held.owner}`, max: 1 })
+    if (held.owner !== id) lock = new Lock(lock.backend, innerOf(lock.limit, held.owner))
     else if (holder.workflow?.generation === generation) {
       job.locksInUse = [...(job.locksInUse ?? []), held]
       return undefined
@@ -54,16 +53,69 @@ export async function lockToTake(job: JobContext, outer: Lock): Promise<Lock | u
 }
 
 /** Frees the locks of a workflow that has ended. A retry by hand may have taken one over, and then keeps it. */
-export async function releaseLocks({ connection, envelope }: JobContext, locks = envelope.locks ?? []): Promise<void> {
-  const { id, generation = 0 } = envelope
-  for (const { limit, slot, owner } of locks.toReversed()) {
-    if (owner !== id || !Object.hasOwn(connection.engine.config.connections, limit.connection)) continue
-    const lock = await Lock.open(connection, limit)
-    const item = await getItem(lock.backend, slotKey(limit, slot))
-    const { job, workflow } = item ? fromValue(item) : ({} as Holder)
-    if (item && job === id && workflow && workflow.generation <= generation)
-      await lock.release({ index: slot, lease: Lease.resume(lock.backend, item) })
+export async function releaseLocks(job: JobContext, locks = job.envelope.locks ?? []): Promise<void> {
+  const { connection, envelope } = job
+  for (const held of locks.toReversed()) {
+    if (held.owner !== envelope.id || !Object.hasOwn(connection.engine.config.connections, held.limit.connection))
+      continue
+    const lock = await Lock.open(connection, held.limit)
+    await holdForRunningSteps(job, lock, held)
+    await markEnded(lock, held, envelope.generation ?? 0)
+    await freeIfVacant(job, lock.backend, held)
   }
+}
+
+/** A step that has outlived its workflow takes the inner lock, as a descendant would. */
+async function holdForRunningSteps(job: JobContext, { backend }: Lock, held: HeldLock): Promise<void> {
+  if (!job.runningSteps?.size) return
+  const ttlMs = leaseMsFor((job.policy?.timeoutSeconds ?? Infinity) * 1000)
+  const inner = innerOf(held.limit, held.owner)
+  const lease = await Lease.take(backend, slotKey(inner, 0), ttlMs, undefined, { holder: { job: held.owner } })
+  if (!(lease instanceof Lease)) return
+  void Promise.allSettled(job.runningSteps)
+    .then(() => new Lock(backend, inner).release({ index: 0, lease }))
+    .then(() => freeIfVacant(job, backend, held))
+    .catch(backend.engine.events.report)
+}
+
+/** The mark is written before the inner lock is read, and a descendant takes that before it reads the mark. */
+async function markEnded({ backend }: Lock, { limit, slot, owner }: HeldLock, generation: number): Promise<void> {
+  const key = slotKey(limit, slot)
+  for (let item = await getItem(backend, key); item; ) {
+    const holder = fromValue(item)
+    if (holder.job !== owner || holder.hasEnded || (holder.workflow?.generation ?? Infinity) > generation) return
+    const options = { holder: { ...holder, hasEnded: true }, isWanted: !asWanted(item) }
+    const taken = await Lease.take(backend, key, item.ttlMs ?? Infinity, item.version, options)
+    item = taken instanceof Lease ? undefined : taken
+  }
+}
+
+/** Frees the slot of a workflow that has ended, once nothing runs beneath it. That may in turn free its ancestor's. */
+async function freeIfVacant(job: JobContext, backend: Connection, { limit, slot, owner }: HeldLock): Promise<void> {
+  const items = await backend.store.get([slotKey(limit, slot), slotKey(innerOf(limit, owner), 0)])
+  const [holder, inner] = items.map((item) => item && fromValue<Holder>(item))
+  if (!items[0] || holder?.job !== owner || !holder.hasEnded || inner?.job) return
+  const lock = new Lock(backend, limit)
+  await lock.release({ index: slot, lease: Lease.resume(backend, items[0]) })
+  await afterInnerRelease(job, lock)
+}
+
+/** The ancestor's slot that this lock is the inner lock of, if it is one. */
+const heldAround = ({ envelope: { locks } }: JobContext, { limit }: Lock) =>
+  locks?.find((held) => isAt({ ...held, limit: innerOf(held.limit, held.owner) }, limit))
+
+/** Call this after releasing a lock that may be an inner one. */
+export async function afterInnerRelease(job: JobContext, lock: Lock): Promise<void> {
+  const around = heldAround(job, lock)
+  if (around) await freeIfVacant(job, lock.backend, around)
+}
+
+/** Whether this is an inner lock whose ancestor has let go of the outer one, so that it protects nothing new. */
+export async function isOrphaned(job: JobContext, lock: Lock): Promise<boolean> {
+  const around = heldAround(job, lock)
+  if (!around) return false
+  const holder = await read(lock.backend, slotKey(around.limit, around.slot))
+  return holder?.job !== around.owner || holder.hasEnded === true
 }
 
 /** Frees the locks that a workflow's middleware no longer asks for, after a deploy or a continuation with other data. */
@@ -109,9 +161,14 @@ export async function sweepSlots(connection: Connection, { limit }: SlotsNote): 
   if (slots.some((item) => item && item.ttlMs === undefined)) await planSweep(connection, limit)
 }
 
-async function isLeftBehind({ engine }: Connection, item: TypedItem<Holder>): Promise<boolean> {
-  const { job, workflow } = fromValue(item)
+async function isLeftBehind(backend: Connection, item: TypedItem<Holder>): Promise<boolean> {
+  const { engine } = backend
+  const { job, workflow, hasEnded } = fromValue(item)
   if (!job || !workflow || !Object.hasOwn(engine.config.connections, workflow.connection)) return false
+  if (hasEnded) {
+    const inner = await getItem(backend, slotKey(innerOf(item, job), 0))
+    return !inner || !fromValue(inner).job || isLeftBehind(backend, inner)
+  }
   const home = await engine.connection(workflow.connection, workflow.tenant)
   const state = (await readState(home, job))?.state
   if (state?.envelope.id !== job) return true

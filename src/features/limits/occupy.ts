@@ -3,17 +3,14 @@ import type { Woken } from '../../model/limit.ts'
 import { excludeFromTimeout } from '../../runtime/backend-error.ts'
 import { fromValue } from '../../store/records.ts'
 import { toMs } from '../../support/clock.ts'
-import { freeAbandoned, isAt, lockToTake, planSweep } from './held-locks.ts'
+import { afterInnerRelease, freeAbandoned, isAt, isOrphaned, lockToTake, planSweep } from './held-locks.ts'
 import { Line } from './line.ts'
 import { Lock } from './lock.ts'
 import type { ConcurrencyOptions } from './options.ts'
 import type { LimitDecision, LimitScope } from './scope.ts'
-import { type Holder, type Slot, takeSlot } from './slots.ts'
+import { type Holder, leaseMsFor, type Slot, takeSlot } from './slots.ts'
 import { canWaitInLine } from './waiting.ts'
 
-const LONGEST_LEASE_MS = 90_000
-/** How long a slot outlasts the job's timeout, since a job that timed out may still be running. */
-const OVERRUN_MS = 30_000
 /** The server may count a lease a little longer than this process does. */
 const LAPSE_MARGIN_MS = 50
 const LONGEST_WAIT_SECONDS = 30
@@ -37,7 +34,7 @@ export async function occupySlot(scope: LimitScope, options: ConcurrencyOptions)
     releaseAfter === undefined && canWaitInLine(attempt, limit) ? new Line(connection, lock.lineId) : undefined
   const willJoin = line !== undefined && whenBusy !== 'skip'
   const isLasting = holdsWhileWaiting(attempt, options)
-  const leaseMs = isLasting ? Infinity : Math.min(LONGEST_LEASE_MS, attempt.timeoutMs + OVERRUN_MS)
+  const leaseMs = isLasting ? Infinity : leaseMsFor(attempt.timeoutMs)
   const home = { connection: connection.name, tenant: connection.tenant, generation: envelope.generation ?? 0 }
   if (isLasting && expireAfter === undefined) await planSweep(connection, limit)
   const found = await takeSlot(backend, limit, {
@@ -49,6 +46,10 @@ export async function occupySlot(scope: LimitScope, options: ConcurrencyOptions)
     willJoin,
   })
   if (!Array.isArray(found)) {
+    if (envelope.locks && (await isOrphaned(attempt.context, lock))) {
+      await release({ attempt, lock, slot: found })
+      return occupySlot(scope, options)
+    }
     const hold = isLasting ? holdUntilEnd : holdDuringRun
     return async (run) => {
       if (woken) attempt.context.carry({ woken: undefined })
@@ -104,6 +105,11 @@ interface Holding {
   readonly expireAfter: number | undefined
 }
 
+async function release({ attempt, lock, slot }: Omit<Holding, 'expireAfter'>): Promise<void> {
+  await lock.release(slot)
+  await afterInnerRelease(attempt.context, lock)
+}
+
 async function holdDuringRun({ attempt, lock, slot, expireAfter }: Holding, run: () => Promise<void>): Promise<void> {
   const { clock, engine } = lock.backend
   const { report } = engine.events
@@ -122,7 +128,7 @@ async function holdDuringRun({ attempt, lock, slot, expireAfter }: Holding, run:
     await run()
   } finally {
     cancelTimer?.()
-    await excludeFromTimeout(lock.release(slot)).catch(report)
+    await excludeFromTimeout(release({ attempt, lock, slot })).catch(report)
   }
 }
 
@@ -136,6 +142,6 @@ async function holdUntilEnd({ attempt, lock, slot }: Holding, run: () => Promise
   await run()
   if (attempt.reachedHandle || context.state?.run) return
   // A later limit has held the workflow back before it began. To keep this lock meanwhile could cause a deadlock.
-  await excludeFromTimeout(lock.release(slot))
+  await excludeFromTimeout(release({ attempt, lock, slot }))
   context.carry({ locks: others.length > 0 ? others : undefined })
 }

@@ -15,6 +15,8 @@ export interface Holder {
   readonly name?: string
   /** Set for a workflow that holds the slot through its waits: where its record is, and which of its lives this is. */
   readonly workflow?: { connection: string; tenant: string | undefined; generation: number } | undefined
+  /** The workflow has ended. The slot stays taken while a descendant or a step of its own is in the inner lock. */
+  readonly hasEnded?: boolean | undefined
 }
 
 export interface Slot {
@@ -40,7 +42,22 @@ export const RESERVATION_MS = 5000
 /** How many slots are read after the first choice was taken. Each further read takes this many times more. */
 const SAMPLE = 8
 
-export const slotKey = ({ partition }: StoredLimit, index: number) => keyOf<Holder>(`${partition}/${index}`)
+const LONGEST_LEASE_MS = 90_000
+/** How long a slot outlasts the job's timeout, since a job that timed out may still be running. */
+const OVERRUN_MS = 30_000
+/** A lock's partition has its kind, its tenant, its class and its key. */
+const PARTS_OF_LOCK = 4
+
+export const leaseMsFor = (timeoutMs: number): number => Math.min(LONGEST_LEASE_MS, timeoutMs + OVERRUN_MS)
+
+export const slotKey = ({ partition }: { partition: string }, index: number) => keyOf<Holder>(`${partition}/${index}`)
+
+/** The lock at which a workflow's descendants take turns. `outer` is the lock that it holds, or a slot of that. */
+export const innerOf = <Outer extends { partition: string }>(outer: Outer, owner: string): Outer => ({
+  ...outer,
+  partition: `${outer.partition.split('/', PARTS_OF_LOCK).join('/')}/${owner}`,
+  max: 1,
+})
 
 /** Exists while every slot is taken and its holder knows of the line, so that further jobs need not read them all. */
 export const fullFlagKey = ({ partition, max }: StoredLimit) => keyOf<object>(`${partition}/full.${max}`)

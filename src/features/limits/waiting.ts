@@ -16,7 +16,7 @@ export interface Wait extends Pick<WaitTerms, 'cost' | 'overtaken'> {
 
 /** Stores a job in the line of the limit that held it back. */
 export async function join(job: JobContext, next: OutgoingJob, { line, limit, ...terms }: Wait): Promise<void> {
-  const retryForSeconds = job.policy?.retryForSeconds ?? Infinity
+  const retryForSeconds = (job.state?.ending ? undefined : job.policy?.retryForSeconds) ?? Infinity
   const retryForMs = retryForSeconds < Infinity ? retryForSeconds * 1000 : undefined
   const { woken, ...envelope } = next.envelope
   const note = await line.join({ ...next, envelope }, limit, { ...terms, retryForMs })

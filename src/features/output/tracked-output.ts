@@ -13,16 +13,23 @@ export class TrackedOutput implements AttemptOutput {
   #log: LogWriter | undefined
   #stream: StreamWriter | undefined
   #isClosed = false
+  #isRetry = false
 
   constructor(attempt: Attempt) {
     this.#attempt = attempt
     if (attempt.context.state?.partitions?.includes(streamOf(attempt.id))) this.#stream = new StreamWriter(attempt)
   }
 
-  /** A workflow's code outside its steps is replayed and writes nothing twice, so it has nothing to reset. */
+  /** A workflow that wakes writes nothing twice, so it has nothing to reset. */
   beginAttempt(): this {
     if (!this.#attempt.envelope.workflow) this.#stream?.begin(undefined)
     return this
+  }
+
+  /** The reset drops all that the code wrote outside its steps, so this replay writes that again. */
+  beginRetry(): void {
+    this.#isRetry = true
+    this.#stream?.begin(undefined)
   }
 
   beginStep(name: string): void {
@@ -40,6 +47,7 @@ export class TrackedOutput implements AttemptOutput {
 
   addToStream(data: unknown, step: string | undefined): void {
     if (this.#isClosed || this.#tries.get(stepNameOf(step)) !== step) return
+    if (step === undefined && this.#attempt.isReplaying && !this.#isRetry) return
     this.#stream ??= new StreamWriter(this.#attempt)
     this.#stream.add(data, step)
   }

@@ -38,18 +38,21 @@ export function writeLine(level: LogLine['level'], text: unknown, given: unknown
     return
   }
 
+  logAbout(attempt, level, message, fields)
+  // A call of `handleMany` runs as its first job, whose log must not hold what is said of the others.
+  if (attempt.sharedCall === 'running') return
   const { connection, number } = attempt
   const line: StoredLine = { at: connection.now(), level, message, fields, attempt: number, step: stepNameOf(step) }
   attempt.output ??= untrackedOutput(attempt)
   attempt.output.addLine(shortened(line))
-  logAbout(attempt, level, message, fields)
 }
 
 /** Writes a line to the config's logger, and not to the job's own log. An encrypted job's lines are left out. */
 export function logAbout(attempt: Attempt, level: LogLine['level'], message: string, fields?: object): void {
   const { envelope, context, connection, number } = attempt
   if (envelope.sealed !== undefined || context.Class?.encrypted) return
-  const { id, job, tenant } = envelope
+  const { job, tenant } = envelope
+  const id = attempt.sharedCall === 'running' ? undefined : envelope.id
   const step = stepNameOf(currentStep(attempt))
   toLogger(connection.engine, level, message, fields, { id, job, queue: context.queue, tenant, attempt: number, step })
 }
@@ -88,6 +91,10 @@ export function writeStream(data: unknown): void {
       `${attempt.envelope.job} calls writeStream(), but is not tracked. Give it "static tracked = true".`,
     )
   }
-  const step = currentStep(attempt)
-  if (step !== undefined || !attempt.isReplaying) attempt.output.addToStream(data, step)
+  if (attempt.context.Class?.handleMany && attempt.reachedHandle && !attempt.isFailedHook) {
+    throw new NonRetryableError(
+      `${attempt.envelope.job} calls writeStream() in handleMany(), where it cannot tell whose stream is meant. Use handle().`,
+    )
+  }
+  attempt.output.addToStream(data, currentStep(attempt))
 }

@@ -3,6 +3,7 @@ import { savingResult } from '../../runtime/backend-error.ts'
 import { lazy } from '../../support/collections.ts'
 import { toError } from '../../support/errors.ts'
 import { check, is } from '../../support/options.ts'
+import { Blame, failWithoutRetry } from './blame.ts'
 import { loadResults, saveResult } from './results.ts'
 import { checkNotFailed, currentStep, hasTimeForStep, nameUsedTwice, runStep } from './step.ts'
 import { explainStepError } from './type-errors.ts'
@@ -14,7 +15,13 @@ export class Steps {
   readonly #begun = new Set<string>()
   readonly #running = new Set<Promise<unknown>>()
   readonly #finished = lazy(() => loadResults(this.#attempt.context))
-  readonly #unawaited = new Unawaited({ settled: () => this.#settled, waitsOnlyForOperations: false })
+  readonly #succeeded = new Set<string>()
+  readonly #blame = new Blame()
+  readonly #unawaited = new Unawaited({
+    settled: () => this.#settled,
+    isReplayed: false,
+    onErrorSeen: (error, name) => this.#blame.noteSeen(error, name),
+  })
   #settled = 0
   #isAbandoned = false
 
@@ -23,7 +30,13 @@ export class Steps {
   }
 
   begin(name: string, work: () => unknown): Promise<unknown> {
-    const outcome = this.#run(name, work).finally(() => {
+    this.#blame.noteBegun(name)
+    const running = this.#run(name, work)
+    running.then(
+      () => this.#succeeded.add(name),
+      (error: unknown) => this.#blame.noteSeen(error, name),
+    )
+    const outcome = running.finally(() => {
       this.#settled++
       // Nobody is left to catch an error, and Node would end the process for it.
       return this.#isAbandoned && new Promise(() => {})
@@ -40,6 +53,15 @@ export class Steps {
       this.#attempt.abort(toError(error))
       throw error
     }
+  }
+
+  /** Call this when `handle()` has thrown. */
+  checkThrown(thrown: unknown): void {
+    const attempt = this.#attempt
+    const next = this.#blame.sourceOf(thrown, (name) => this.#succeeded.has(name))?.next
+    if (next === undefined || attempt.hasEnded) return
+    attempt.context.carry({ actedOnError: true })
+    failWithoutRetry(attempt, toError(thrown), next)
   }
 
   async #run(name: string, work: () => unknown): Promise<unknown> {

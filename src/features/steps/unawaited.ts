@@ -5,8 +5,8 @@ import { WatchedPromise } from '../../support/watched-promise.ts'
 interface Watched {
   /** How many of its operations have settled. */
   settled(): number
-  /** A workflow's code waits for nothing else. A job's may also race a step against a timer, or any other promise. */
-  readonly waitsOnlyForOperations: boolean
+  /** A workflow's code can be replayed, and waits only for its operations. A job's may race a step against any promise. */
+  readonly isReplayed: boolean
   /** Told when the code awaits an operation that has failed already. */
   onErrorSeen?(error: unknown, name: string): void
 }
@@ -16,16 +16,12 @@ type Site = { stack?: string }
 interface Open {
   readonly name: string
   readonly promise: WatchedPromise<unknown>
-  readonly work: Work | undefined
-}
-
-/**
- * What is known of a step or a call: how many operations had settled when it began, and the stacks at which the code
- * asked for it and awaited it.
- */
-interface Work {
+  readonly doesWork: boolean
+  /** How many operations had settled when it began. */
   readonly settled: number
-  readonly askedAt: Site
+  /** The stack at which a job asked for it. */
+  readonly askedAt: Site | undefined
+  /** The stack at which its `then` was called, which `await` does not do. */
   takenAt?: Site
 }
 
@@ -52,10 +48,12 @@ export class Unawaited {
   watch(name: string, doesWork: boolean, outcome: Promise<unknown>): Promise<unknown> {
     const watched = this.#watched
     const settled = watched.settled()
-    const work: Work | undefined = doesWork ? { settled, askedAt: this.#asked.capture(settled) } : undefined
+    const askedAt = watched.isReplayed ? undefined : this.#asked.capture(settled)
     const promise = WatchedPromise.of(outcome)
-    promise.onThen = work && (() => Object.assign(work, { takenAt: this.#taken.capture(watched.settled()) }))
-    const open = { name, promise, work }
+    const open: Open = { name, promise, doesWork, settled, askedAt }
+    promise.onThen = () => {
+      open.takenAt = doesWork ? this.#taken.capture(watched.settled()) : {}
+    }
     this.#open.add(open)
     const onSucceeded = () => {
       this.#open.delete(open)
@@ -85,13 +83,22 @@ export class Unawaited {
   check(job: string): string | undefined {
     for (const error of this.#unseenErrors.values()) throw error
     const forgotten = [...this.#open].filter((open) => this.#isForgotten(open))
-    if (forgotten.length > 0) {
-      throw new NonRetryableError(
-        `${job} returned without waiting for ${namesOf(forgotten)}. Await each operation. In place of forEach(), use for…of or Promise.all().`,
-      )
-    }
+    if (forgotten.length > 0) throw notWaitedFor(job, forgotten)
     if (this.#unseenResults.size === 0) return undefined
     return `${job} never awaited ${namesOf([...this.#unseenResults])}, so its later code did not wait. Await each operation.`
+  }
+
+  /** Whether an async function or a `Promise.all` still waits for an operation. It has lost a race, or else nobody has awaited it. */
+  get isInDoubt(): boolean {
+    return this.#doubted.length > 0
+  }
+
+  errorForDoubted(job: string): Error {
+    return notWaitedFor(job, this.#doubted)
+  }
+
+  get #doubted(): Open[] {
+    return [...this.#open].filter(({ takenAt }) => !takenAt || isInside(takenAt, 'all|allSettled'))
   }
 
   #noteUnseen(name: string, promise: WatchedPromise<unknown>): void {
@@ -100,15 +107,20 @@ export class Unawaited {
     promise.onAwait = () => this.#unseenResults.delete(unseen)
   }
 
-  #isForgotten({ promise, work }: Open): boolean {
+  #isForgotten({ promise, doesWork, settled, askedAt, takenAt }: Open): boolean {
     if (!promise.isAwaited) return true
-    if (!work || isInside(work.takenAt, 'race|any')) return false
+    if (!doesWork || isInside(takenAt, 'race|any')) return false
     // It cannot have lost a race if nothing has settled since it began. And forEach() drops the promise of an async
     // callback, so nobody waits for an operation that was awaited only there.
-    const hadNoRival = this.#watched.waitsOnlyForOperations && work.settled === this.#watched.settled()
-    return hadNoRival || (isInside(work.askedAt, 'forEach') && !isInside(work.takenAt, 'all'))
+    const hadNoRival = this.#watched.isReplayed && settled === this.#watched.settled()
+    return hadNoRival || (isInside(askedAt ?? takenAt, 'forEach') && !isInside(takenAt, 'all'))
   }
 }
+
+const notWaitedFor = (job: string, operations: readonly Open[]) =>
+  new NonRetryableError(
+    `${job} returned without waiting for ${namesOf(operations)}. Await each operation, and each function that begins one. In place of forEach() or map(), use for…of or Promise.all().`,
+  )
 
 function namesOf(operations: readonly { name: string }[]): string {
   const names = operations.slice(0, MAX_NAMED).map(({ name }) => `"${name}"`)

@@ -99,7 +99,9 @@ function start(state: JobState, message: Envelope, take: (state: JobState) => Jo
   if (state.status === 'failed') {
     // A child that must not go on from its error gives its workflow that error again.
     if (isNewCall(state, message))
-      return state.actedOnError ? undefined : take(reopened(state, { ...message, generation: generation + 1 }))
+      return state.actedOnError || state.envelope.actedOnError
+        ? undefined
+        : take(reopened(state, { ...message, generation: generation + 1 }))
     return own > generation ? take(reopened(state, message)) : undefined
   }
   if (hasEnded(state) || state.lease || state.status === 'waiting' || isNewCall(state, message)) return undefined

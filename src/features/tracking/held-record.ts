@@ -6,7 +6,7 @@ import type { Payload } from '../../model/cipher.ts'
 import { type Claim, type Conflict, DROP } from '../../model/claim.ts'
 import type { Header } from '../../model/envelope.ts'
 import type { JobState } from '../../model/job-state.ts'
-import { CANCELLED, deferral, type FinalOutcome, isSuccess, type Outcome } from '../../model/outcome.ts'
+import { CANCELLED, deferral, type FinalOutcome, type Outcome } from '../../model/outcome.ts'
 import { flattenError, storeError, withCauses } from '../../model/stored-error.ts'
 import { savingResult } from '../../runtime/backend-error.ts'
 import { currentContext, within } from '../../runtime/context.ts'
@@ -122,7 +122,7 @@ export class HeldRecord implements Claim {
     const envelope = job.Class?.runOnce ? { ...job.envelope, once: true as const } : job.envelope
     const state = await this.#release((held) => {
       const last = withHeader(this.onRelease(held, undefined), envelope)
-      if (held.ending ? !held.undoing : held.undos && !isSuccess(outcome)) return this.#toUndo(last, outcome)
+      if (held.ending ? !held.undoing : held.undos && outcome.kind !== 'completed') return this.#toUndo(last, outcome)
       const final = held.ending ?? outcome
       const isClosed =
         final.kind === 'failed' && envelope.workflow && (held.undoing !== undefined || !mayBeRetriedByHand(job, final))

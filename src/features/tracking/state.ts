@@ -72,8 +72,12 @@ export const endingWith = (state: JobState, outcome: FinalOutcome): JobState => 
 })
 
 /** Ends a job that this process is not running. A workflow with undos needs a worker for that. */
-export const endedFromOutside: typeof ended = (state, outcome, now, owner) =>
-  state.undos === undefined ? ended(state, outcome, now, owner) : endingWith(state, outcome)
+export const endedFromOutside: typeof ended = (state, outcome, now, owner) => {
+  if (state.undos !== undefined) return endingWith(state, outcome)
+  // A step may be running under the workflow's locks. So they are left to its worker, or to the tick if that has died.
+  const envelope = state.lease ? { ...state.envelope, locks: undefined } : state.envelope
+  return ended({ ...state, envelope }, outcome, now, owner)
+}
 
 const inboxAtEnd = ({ inbox }: JobState) => inbox && { ...inbox, acceptedAtEnd: inbox.acceptedAtEnd ?? inbox.accepted }
 

@@ -125,6 +125,9 @@ async function restoreIndexes(connection: Connection, refused: JobState, found: 
   const { id } = refused.envelope
   const standing = found?.envelope.id === id ? found : (await readArchived(connection, id))?.state
   if (!standing) return connection.store.delete(indexItems(connection, refused))
+  // The refused state may have been a guess from a second send of the job, which has another time.
+  if (refused.envelope.tracking?.createdAt !== standing.envelope.tracking?.createdAt)
+    await connection.store.delete(indexItems(connection, refused))
   await relist(connection, refused, standing)
   await writeIndexes(connection, standing)
 }

@@ -61,7 +61,7 @@ export async function sendChildren(
 ): Promise<void> {
   const [first] = children
   if (!first) return
-  const fake = connection.isPrivate ? recorderFor(connection.engine, first.envelope.job) : undefined
+  const fake = recorderFor(connection.engine, first.envelope.job)
   if (fake) return fake.take(children.map((job) => ({ job })))
   await enqueueAll(await connectionFrom(connection, first.connection, envelope.tenant), children)
 }

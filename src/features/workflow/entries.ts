@@ -58,6 +58,8 @@ export interface Run {
   readonly reached?: number | undefined
   /** A new operation whose name may differ at each replay, and how long the log was then. */
   readonly doubted?: { readonly op: string; readonly after: number } | undefined
+  /** Set from a throw until the retry's first write: how much of the log the code had seen. What follows runs anew. */
+  readonly threwAfter?: number | undefined
   /** The version of the code that began the run. */
   readonly appVersion?: string | undefined
   /** For a continuation: its position among notifications. */

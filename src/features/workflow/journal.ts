@@ -172,7 +172,7 @@ export class Journal {
     const next = withPending(withPagesUpTo(state, this.#pagedUpTo), unsaved)
     const appVersion = state.run ? runOf(state).appVersion : this.job.connection.engine.appVersion
     const { alarmAt } = this
-    const amended = withRun(next, { appVersion, reached: this.log.entries.length || undefined })
+    const amended = withRun(next, { appVersion, reached: this.log.entries.length || undefined, threwAfter: undefined })
     return alarmAt === undefined ? amended : withInbox(amended, { alarmAt })
   }
 

@@ -36,6 +36,7 @@ export class Operations {
   readonly #runner: Runner
   readonly #transaction = openTransaction()
   readonly #names = new Set<string>()
+  readonly #uses = new Map<string, number>()
   /** The names that were used inside each step. */
   readonly #innerNames = new Map<string, string[]>()
   /** The keys whose notification the code has been given. */
@@ -47,7 +48,7 @@ export class Operations {
     this.#runner = runner
     this.unawaited = new Unawaited({
       settled: () => runner.settled,
-      waitsOnlyForOperations: true,
+      isReplayed: true,
       onErrorSeen: (error, name) => runner.blame.sourceOf(error) && runner.blame.noteSeen(error, name),
     })
   }
@@ -74,6 +75,13 @@ export class Operations {
     // An operation may fail while the code is still awaiting another, and Node would end the process for that.
     outcome.catch(() => {})
     return outcome
+  }
+
+  /** The name, with a number after it if it has been used. */
+  numbered(name: string): string {
+    const count = (this.#uses.get(name) ?? 0) + 1
+    this.#uses.set(name, count)
+    return count === 1 ? name : `${name} ${count}`
   }
 
   /** A step's tries are numbered steps, with sleeps between them. */

@@ -8,6 +8,7 @@ import { runIdOf } from '../../model/run-id.ts'
 import { flattenError, storeError } from '../../model/stored-error.ts'
 import type { OperationResult, Parent } from '../../model/wake.ts'
 import type { Connection } from '../../runtime/engine.ts'
+import { readHeader } from '../../store/batch-header.ts'
 import { isClosed } from '../tracking/state.ts'
 import { readState } from '../tracking/store.ts'
 import { stopMembers } from './children.ts'
@@ -35,7 +36,14 @@ export async function isAbandoned(connection: Connection, { tracking, tenant, re
     readOpenParent(home, parent),
     parent.maxFailures === undefined ? undefined : readTally(fanOutOf(home, parent)),
   ])
-  return !state || tally?.isStopped === true || isAbandoned(home, state.envelope)
+  if (!state || tally?.isStopped) return true
+  return (await isInCancelledBatch(home, state.envelope)) || isAbandoned(home, state.envelope)
+}
+
+/** Nothing tells a waiting member that its batch was cancelled. A batch that is only halted lets it go on. */
+async function isInCancelledBatch(home: Connection, { batch, revived }: Envelope): Promise<boolean> {
+  const header = batch && revived !== true ? await readHeader(home, batch.id) : undefined
+  return header?.cancelledAt !== undefined && !header.isHalted
 }
 
 const fanOutOf = (connection: Connection, { id, run, op, round, maxFailures }: Parent): FanOut => ({

@@ -9,7 +9,7 @@ import { changeOwnState, readOwnState } from '../tracking/store.ts'
 import { hasFailed, runOf } from './entries.ts'
 import { Log } from './log.ts'
 import { rootNameOf } from './operation.ts'
-import { readOpenParent } from './parents.ts'
+import { isAbandoned, readOpenParent } from './parents.ts'
 
 /** Why a retry by hand could repeat or skip work, and whether the option `resume` allows it anyway. */
 export interface RetryRefusal {
@@ -23,6 +23,8 @@ export async function checkRetry(connection: Connection, envelope: Envelope): Pr
   const { id, job, undoOf, workflow, tracking, tenant } = envelope
   const refuse = (why: string, canResume: boolean) => ({ message: `${job} ${id} was not retried: ${why}`, canResume })
   if (undoOf) return refuse(`it stands for an undo of ${undoOf}. Undo that step yourself, and forget this job.`, false)
+  if (envelope.actedOnError)
+    return refuse(`it ran other steps after it saw its error. Dispatch it again to run it afresh, ${RESUME}`, true)
   if (workflow) {
     const state = (await readOwnState(connection, id))?.state
     if (!state || (state.status === 'failed' && isClosed(state)))
@@ -31,20 +33,24 @@ export async function checkRetry(connection: Connection, envelope: Envelope): Pr
       return refuse(`it ran other operations after it saw its error. Use replay to run it afresh, ${RESUME}`, true)
   }
   const parent = tracking?.parent
-  if (!parent || (await wantsAgain(await connectionFrom(connection, parent.connection, tenant), parent)))
-    return undefined
-  const why = `its workflow ${parent.id} has been given its error, and may have acted on it. Retry or replay the workflow, ${RESUME}`
+  if (!parent || (await wantsAgain(connection, parent, tenant))) return undefined
+  const why = `its workflow ${parent.id}, or one above that, has been given its error and may have acted on it. Retry or replay the workflow, ${RESUME}`
   return refuse(why, true)
 }
 
 /** Whether the workflow has failed without acting on this child's error, so that its retry calls the child again. */
-async function wantsAgain(home: Connection, parent: Parent): Promise<boolean> {
+async function wantsAgain(from: Connection, parent: Parent, tenant: string | undefined): Promise<boolean> {
+  const home = await connectionFrom(from, parent.connection, tenant)
   const state = await readOpenParent(home, parent)
   if (!state || (state.status === 'failed' && (await hasActedOnError(home, state)))) return false
   const log = await Log.read(home, state)
   const { seen = Infinity } = runOf(state)
   const isUnseen = seen < Infinity && (log.find(parent)?.place ?? Infinity) >= seen
-  return isUnseen || (log.roundOf(parent.op) ?? 0) > (parent.round ?? 0)
+  if (!isUnseen && (log.roundOf(parent.op) ?? 0) <= (parent.round ?? 0)) return false
+  // The workflow may be a child too, and the one above it may have acted on its failure.
+  const above = state.envelope.tracking?.parent
+  if (!above) return true
+  return state.status === 'failed' ? wantsAgain(home, above, tenant) : !(await isAbandoned(home, state.envelope))
 }
 
 /** Before its parent's retry can reopen a child that failed under format 2, its record must say whether that is safe. */

@@ -1,14 +1,16 @@
 import type { Attempt } from '../../delivery/attempt.ts'
 import type { JobState } from '../../model/job-state.ts'
 import { CANCELLED, deferral, failure, type Outcome } from '../../model/outcome.ts'
-import { flattenError, readError, reviveError } from '../../model/stored-error.ts'
+import { readError, reviveError } from '../../model/stored-error.ts'
 import { fieldOf, NonRetryableError, toError } from '../../support/errors.ts'
 import { logAbout } from '../output/writing.ts'
+import { failWithoutRetry } from '../steps/blame.ts'
 import { loadResults } from '../steps/results.ts'
 import { currentStep } from '../steps/step.ts'
 import { type HeldRecord, heldRecordOf } from '../tracking/held-record.ts'
 import { abandonPending } from './closing.ts'
 import { Continuation, prepareContinuation } from './continuing.ts'
+import { dropsPromise } from './dropped.ts'
 import { runOf, withEntries, withRun } from './entries.ts'
 import { hasNews, withInbox } from './inbox.ts'
 import { Journal } from './journal.ts'
@@ -33,24 +35,31 @@ export async function prepareRun(attempt: Attempt): Promise<WorkflowRun> {
   if (!state.undoing) await journal.voidUnseenFailures()
   // The class may have been an ordinary job when this one was dispatched, and have stored steps as such.
   const earlierSteps = envelope.stepped && !state.runNumber ? await loadResults(context) : new Map()
-  return new WorkflowRun(attempt, record, journal, earlierSteps)
+  return new WorkflowRun(attempt, record, journal, { earlierSteps, threwAfter: runOf(state).threwAfter })
+}
+
+/** What earlier deliveries have left, beside the log. */
+interface Past {
+  readonly earlierSteps: ReadonlyMap<string, unknown>
+  readonly threwAfter: number | undefined
 }
 
 /** What one delivery does with a workflow: it runs the code, or undoes the steps, and decides the record's last write. */
 export class WorkflowRun {
   readonly #attempt: Attempt
   readonly #journal: Journal
-  readonly #earlierSteps: ReadonlyMap<string, unknown>
+  readonly #past: Past
   #runner: Runner
   #operations: Operations
   #continuation: Continuation | undefined
   #lastWrite: LastWrite = (state) => state
 
-  constructor(attempt: Attempt, record: HeldRecord, journal: Journal, earlierSteps: ReadonlyMap<string, unknown>) {
+  constructor(attempt: Attempt, record: HeldRecord, journal: Journal, past: Past) {
     this.#attempt = attempt
     this.#journal = journal
-    this.#earlierSteps = earlierSteps
-    this.#runner = new Runner(attempt, journal, { onlyReplays: journal.state.undoing !== undefined })
+    this.#past = past
+    const reached = past.threwAfter === undefined ? runOf(journal.state).reached : past.threwAfter - 1
+    this.#runner = new Runner(attempt, journal, { onlyReplays: journal.state.undoing !== undefined, reached })
     this.#operations = new Operations(attempt, this.#runner)
     record.onChange = () => this.#runner.notify()
     record.onHeartbeat = async () => journal.log.pendingCount > 0 && !(await journal.takeArrivals())
@@ -64,9 +73,14 @@ export class WorkflowRun {
     if (isUndoing && currentStep(this.#attempt) === undefined) return new Promise(() => {})
     return this.#operations.begin(name, () => {
       const operation = describe()
-      const isDone = operation.kind === 'step' && this.#earlierSteps.has(name)
-      return isDone ? { ...operation, work: () => this.#earlierSteps.get(name) } : operation
+      const isDone = operation.kind === 'step' && this.#past.earlierSteps.has(name)
+      return isDone ? { ...operation, work: () => this.#past.earlierSteps.get(name) } : operation
     })
+  }
+
+  /** Runs an effect that the code has outside its steps as a step of its own. */
+  effect(name: string, work: () => unknown): Promise<unknown> {
+    return this.operate(this.#operations.numbered(name), () => ({ kind: 'step', work }))
   }
 
   continueAsNew(data: unknown): Continuation {
@@ -85,25 +99,45 @@ export class WorkflowRun {
     const handle = async () => attempt.job.handle()
     attempt.isReplaying = state.run !== undefined && (!state.runNumber || this.#journal.log.operationCount > 0)
     if (state.undoing) return this.#undo(handle)
+    if (this.#past.threwAfter === 0) attempt.isReplaying = false
+    if (this.#past.threwAfter !== undefined) attempt.output?.beginRetry?.()
     const halt = await this.#runner.run(handle)
     if (halt.status === 'rejected') return this.#fail(halt.reason)
     if (halt.status !== 'fulfilled') return this.#pause(halt)
     try {
-      if (!attempt.choice) this.#checkReturn(halt.value)
+      if (!attempt.choice) await this.#checkReturn(halt.value)
     } catch (error) {
       return this.#fail(error)
     }
     return this.#finish(halt.value)
   }
 
-  #checkReturn(value: unknown): void {
+  async #checkReturn(value: unknown): Promise<void> {
     const { job } = this.#attempt.envelope
-    const warning = this.#operations.unawaited.check(job)
+    const { unawaited } = this.#operations
+    const warning = unawaited.check(job)
+    if (unawaited.isInDoubt && (await this.#dropsPromise())) throw unawaited.errorForDoubted(job)
     if (warning) logAbout(this.#attempt, 'warn', warning)
     if (this.#continuation && this.#continuation !== value)
       throw new NonRetryableError(
         `${job} called continueAsNew(), but did not return it. Write: return this.continueAsNew(data)`,
       )
+  }
+
+  /** Replays the code on the side, and then puts back what its real run has left. */
+  async #dropsPromise(): Promise<boolean> {
+    const attempt = this.#attempt
+    const [runner, operations, continuation] = [this.#runner, this.#operations, this.#continuation]
+    this.#runner = new Runner(attempt, this.#journal, { onlyReplays: true })
+    this.#operations = new Operations(attempt, this.#runner)
+    try {
+      return await dropsPromise(attempt, this.#runner)
+    } finally {
+      this.#runner = runner
+      this.#operations = operations
+      this.#continuation = continuation
+      attempt.choice = undefined
+    }
   }
 
   async #finish(value: unknown): Promise<unknown> {
@@ -161,20 +195,19 @@ export class WorkflowRun {
     const journal = this.#journal
     const { blame, requests, seen } = this.#runner
     const source = blame.sourceOf(thrown)
+    this.#lastWrite = (state) => withRun(state, { threwAfter: seen })
     if (!source) throw thrown
     const voiding = journal.voiding(await journal.opFor(source.name))
     const actedOnError = source.next !== undefined
     this.#lastWrite = (state, outcome) => {
       // To find the undos, a replay must take the same path, and so must get the same error.
       if (outcome?.kind === 'deferred' || state.ending || (!outcome && state.undos)) return state
-      return { ...withRun(withEntries(state, [voiding]), { seen: requests.size > 0 ? seen : undefined }), actedOnError }
+      const run = { seen: requests.size > 0 ? seen : undefined, threwAfter: seen }
+      return { ...withRun(withEntries(state, [voiding]), run), actedOnError }
     }
     const error = toError(thrown)
-    const { policy, number } = attempt
-    if (actedOnError) {
-      const wouldRetry = number < policy.tries && !(error instanceof NonRetryableError)
-      attempt.choose(failure('threw', wouldRetry ? notRetried(error, source.next) : error))
-    } else if (fieldOf(error, 'name') === 'TimeoutError' && policy.failOnTimeout)
+    if (source.next !== undefined) failWithoutRetry(attempt, error, source.next)
+    else if (fieldOf(error, 'name') === 'TimeoutError' && attempt.policy.failOnTimeout)
       attempt.choose(failure('timed out', error))
     throw thrown
   }
@@ -201,10 +234,4 @@ export class WorkflowRun {
     const error = reviveError(await readError(attempt.connection.engine.cipher, ending.error, attempt.envelope))
     return void attempt.leave(failure(ending.reason, error))
   }
-}
-
-function notRetried(error: Error, next: string | undefined): Error {
-  const stored = flattenError(error)
-  const why = `It was not retried, because the workflow ran "${next}" after it saw this error. Use replay to start afresh, or retry with resume to go on anyway.`
-  return reviveError({ ...stored, message: `${stored.message} (${why})` })
 }

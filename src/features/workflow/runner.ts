@@ -2,8 +2,8 @@ import { type Attempt, replayedBy } from '../../delivery/attempt.ts'
 import { isBackendError } from '../../runtime/backend-error.ts'
 import { afterMicrotasks, nextTurn } from '../../support/clock.ts'
 import { NonRetryableError } from '../../support/errors.ts'
+import { Blame } from '../steps/blame.ts'
 import { currentStep, hasTimeForStep } from '../steps/step.ts'
-import { Blame } from './blame.ts'
 import { ChangingNames } from './changing-names.ts'
 import { type Ended, runOf, type Started } from './entries.ts'
 import { inboxOf } from './inbox.ts'
@@ -60,13 +60,13 @@ export class Runner {
   #hasChanged = false
   #wake: (() => void) | undefined
 
-  constructor(attempt: Attempt, journal: Journal, { onlyReplays = false } = {}) {
+  constructor(attempt: Attempt, journal: Journal, { onlyReplays = false, reached = 0 } = {}) {
     this.#attempt = attempt
     this.journal = journal
     this.onlyReplays = onlyReplays
     this.requests = new Requests(journal.log)
     this.#names = new ChangingNames(journal)
-    this.#reached = onlyReplays ? Infinity : (runOf(journal.state).reached ?? 0)
+    this.#reached = onlyReplays ? Infinity : reached
   }
 
   get isReceiving(): boolean {
@@ -99,7 +99,6 @@ export class Runner {
       this.notify()
     }
     signal.addEventListener('abort', onAbort)
-    attempt.onEffect = (what) => this.blame.noteBegun(what)
     void Promise.allSettled([replayedBy.run(attempt, code)]).then(([ended]) => {
       this.#ended = ended
       this.notify()
@@ -198,7 +197,10 @@ export class Runner {
       requests = requests.filter(({ isInsideStep }) => isInsideStep)
     const mayBeCancelled = (this.#isStale || attempt.envelope.tracking?.parent) && !this.journal.state.undoing
     this.#isStale = false
-    if (mayBeCancelled && requests.some(({ operation }) => isStep(operation))) await attempt.lookForCancel()
+    // A cancel passes over a member that has no record yet, so one that begins with a wait must look for itself.
+    const isNewMember = !this.journal.state.run && attempt.envelope.tracking?.parent?.index !== undefined
+    if (mayBeCancelled && (isNewMember || requests.some(({ operation }) => isStep(operation))))
+      await attempt.lookForCancel()
     for (const request of requests) if (this.requests.isWaiting(request)) this.#start(request)
     return true
   }

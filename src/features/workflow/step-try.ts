@@ -79,10 +79,19 @@ export class StepTry {
     return done.finally(() => outer.#inner.delete(this))
   }
 
+  #noteRunning(work: Promise<unknown>): Promise<unknown> {
+    const { context } = this.attempt
+    if (!context.envelope.locks) return work
+    context.runningSteps ??= new Set()
+    context.runningSteps.add(work)
+    return work.finally(() => context.runningSteps?.delete(work))
+  }
+
   async #runTimed(): Promise<unknown> {
     const context = Object.defineProperty({}, 'signal', { enumerable: true, get: () => this.signal }) as StepContext
     const work = async () => this.#step.work(context)
-    const run = () => runStep(this.attempt, this.#name, () => Promise.race([this.#expired.promise, work()]))
+    const run = () =>
+      runStep(this.attempt, this.#name, () => Promise.race([this.#expired.promise, this.#noteRunning(work())]))
     this.#timeout.restart()
     try {
       const own = { ...currentContext(), timeout: this.#timeout }

@@ -1,4 +1,4 @@
-import { ConcurrencyLimit, cache, WithoutOverlapping } from 'quayside'
+import { ConcurrencyLimit, cache, notify, WithoutOverlapping } from 'quayside'
 import { jobClass, raise } from '../app.ts'
 import { workflowClass } from './workflows.ts'
 
@@ -161,6 +161,63 @@ export function locks(test) {
       }
       await app.workUntil(script())
       expect(log).toEqual(expected)
+    })
+  }
+
+  test('a child that goes on after its parent has failed still keeps others out', async ({ expect, open }) => {
+    const effects = []
+    const note = (flow, what) => flow.step(what, () => effects.push(`${flow.data} ${what}`) && notify(what))
+    const stay = (flow) =>
+      note(flow, 'in')
+        .then(() => flow.waitFor('stay', 'go', { timeout: DAY }))
+        .then(() => note(flow, 'out'))
+    const Child = workflowClass(stay, {}, locked())
+    const giveUp = (flow) => flow.waitFor('patience', 'in', { timeout: DAY }).then(() => raise('too slow'))
+    const Parent = workflowClass(
+      (flow) => Promise.all([flow.call('child', new Child('child')), giveUp(flow)]),
+      {},
+      locked(),
+    )
+    const app = await open({ jobs: { Child, Parent } })
+    await app.queue.dispatch(new Parent())
+    await app.workUntil(
+      () => app.seen('job.failed').length > 0 && app.seen('job.released').some(({ job }) => job === 'Child'),
+    )
+    const { id } = await app.queue.dispatch(new Child('other'))
+    await app.workUntil(() => app.seen('job.released').some((it) => it.id === id))
+    await app.queue.notify('go')
+    await app.workUntil(() => effects.includes('other out'))
+    expect(effects).toEqual(['child in', 'child out', 'other in', 'other out'])
+  })
+
+  for (const [title, work] of [
+    ['a child that its parent has cancelled', (flow, Holder) => flow.call('child', new Holder())],
+    [
+      'a step of a cancelled workflow',
+      (flow, _, hold) => flow.sleep('first', 0.01).then(() => flow.step('long', hold)),
+    ],
+    ['a step that has timed out', (flow, _, hold) => flow.step('long', hold, { timeout: 0.01 })],
+  ]) {
+    test(`${title} keeps others out until its code has ended`, async ({ expect, open }) => {
+      const [holding, gate] = [Promise.withResolvers(), Promise.withResolvers()]
+      const effects = []
+      const hold = () => holding.resolve() ?? gate.promise.then(() => void effects.push('holder'))
+      const Holder = jobClass(hold, {}, locked())
+      const Flow = workflowClass((flow) => work(flow, Holder, hold), {}, locked())
+      const Other = jobClass(() => effects.push('other'), {}, locked())
+      const app = await open({ jobs: { Holder, Flow, Other } })
+      const { id } = await app.queue.dispatch(new Flow())
+      const worker = app.process()
+      void worker.work({ concurrency: 5, sleep: 0.02 })
+      await holding.promise
+      if (title.includes('cancelled')) await app.queue.cancel(id)
+      await app.until(() => [...app.seen('job.processed'), ...app.seen('job.failed')].length > 0)
+      await app.queue.dispatch(new Other())
+      await app.until(() => effects.length > 0 || app.seen('job.released').some(({ job }) => job === 'Other'))
+      gate.resolve()
+      await app.until(() => effects.includes('other'))
+      await worker.close()
+      expect(effects).toEqual(['holder', 'other'])
     })
   }
 

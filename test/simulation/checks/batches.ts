@@ -4,6 +4,9 @@ import { engineOf } from '../../../src/runtime/engine.ts'
 /** A batch counts a member as done when another job with the same unique or debounce key stands for it. */
 const mayBeCovered = ({ kind }) => kind === 'Unique' || kind === 'Debounced'
 
+/** A retry by hand runs a member of a cancelled batch, and the rest of its chain. */
+const isRevived = (member) => member !== undefined && (member.retriesByHand > 0 || isRevived(member.previous))
+
 export async function checkBatches({ batches, demand }, manager) {
   if (batches.length === 0) return
   const { items } = await listBatches(engineOf(manager))
@@ -38,16 +41,15 @@ function checkBatch(batch, demand) {
     demand('retrying a batch', !missing && onSuccess.hasEnded, `${missing ?? 'onSuccess'} did not run in ${about}`)
   }
   const isLate = ({ hold }) => hold?.from > batch.cancelledAt
-  const late = members.filter(({ runs, retriesByHand }) => runs[0] && isLate(runs[0]) && retriesByHand === 0)
+  const late = members.filter((it) => it.runs[0] && isLate(it.runs[0]) && !isRevived(it))
   demand('cancel', late.every(mayBeCovered), `${late[0]} started after its batch was cancelled`)
   const hasCompletedBy = (member, at) => member.completions.some(({ endedAt }) => endedAt <= at)
   for (const { at } of onSuccess.sights) {
     const isEarned = members.every((member) => hasCompletedBy(member, at) || mayBeCovered(member))
     demand('callbacks', isEarned, `onSuccess came before every member had succeeded in ${about}`)
   }
-  const isRevived = members.some(({ retriesByHand }) => retriesByHand > 0)
   for (const sight of onFinished.sights.filter(({ id }) => id)) {
-    demand('callbacks', sight.pendingJobs === 0 || isRevived, `onFinished came early in ${about}`)
+    demand('callbacks', sight.pendingJobs === 0 || members.some(isRevived), `onFinished came early in ${about}`)
     // A retry lifts the cancel, and the members that were kept may end before the failed one has run again.
     const isActedOn = sight.failedJobs === 0 || allowFailures || sight.cancelled || sight.at >= batch.retriedAt
     demand('callbacks', isActedOn, `onFinished came before the cancel in ${about}`)

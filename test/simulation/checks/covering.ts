@@ -1,4 +1,5 @@
 import { JOBS } from '../jobs.ts'
+import { MINUTE_MS } from '../time.ts'
 import { excuse } from './excuses.ts'
 
 // Unique and debounced jobs, where one job covers the dispatches of others.
@@ -20,11 +21,18 @@ export function checkUnique({ subjects, demand }) {
     for (const [index, a] of admitted.entries()) {
       for (const b of admitted.slice(0, index)) {
         const areBothLocked = Math.max(a.answeredAt, b.answeredAt) < Math.min(lockedUntil(a), lockedUntil(b))
-        demand('unique jobs', !areBothLocked, `${a} and ${b} were both queued`)
+        if (areBothLocked) demand('unique jobs', [a, b].some(isUnconfirmed), `${a} and ${b} were both queued`)
       }
     }
     for (const job of jobs) checkFreed(job, jobs, demand)
   }
+}
+
+/** A lock lapses after five minutes if its dispatcher could not confirm it, and the job takes it again when it runs. */
+function isUnconfirmed(subject) {
+  const isHeldUp = subject.dispatchers.some(({ hasMetError, hasStalled }) => hasMetError || hasStalled)
+  const hasLapsed = subject.firstReceivedAt >= subject.dispatchedAt + 5 * MINUTE_MS
+  return excuse(subject, isHeldUp && hasLapsed && 'its dispatcher could not confirm its lock')
 }
 
 /** Until this time the job had every right to its lock. */

@@ -50,7 +50,7 @@ function isUnsent({ meter }, item) {
   const { partition, value } = item
   const isUntouched = partition.startsWith('job/') && (partition.endsWith('/body') || hasNeverRun(JSON.parse(value)))
   if (!isUntouched && !WRITTEN_FIRST.test(partition)) return false
-  return meter.writersOfItem(item).some(({ wasKilled, hasMetError }) => wasKilled || hasMetError)
+  return meter.writersOfItem(item).some((it) => it.wasKilled || it.hasMetError || (it.hasStalled && it.isDead))
 }
 
 const hasNeverRun = ({ revision, status, inbox, attempts }) =>

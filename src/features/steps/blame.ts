@@ -1,4 +1,7 @@
-import { fieldOf, isError } from '../../support/errors.ts'
+import type { Attempt } from '../../delivery/attempt.ts'
+import { failure } from '../../model/outcome.ts'
+import { flattenError, reviveError } from '../../model/stored-error.ts'
+import { fieldOf, isError, NonRetryableError } from '../../support/errors.ts'
 
 /** The operation that an error came from. */
 export interface Source {
@@ -35,14 +38,25 @@ export class Blame {
     })
   }
 
-  /** It also finds an error that the code has wrapped as a `cause`. */
-  sourceOf(thrown: unknown): Source | undefined {
+  /** It also finds an error that the code has wrapped as a `cause`. Only an operation that `counts` is `next`. */
+  sourceOf(thrown: unknown, counts: (name: string) => boolean = () => true): Source | undefined {
     let error = thrown
     for (let depth = 0; depth < MAX_CAUSES && isError(error); depth++) {
       const source = this.#sources.get(error)
-      if (source) return { name: source.name, next: source.next ?? this.#begun[source.begun] }
+      if (source) return { name: source.name, next: source.next ?? this.#begun.slice(source.begun).find(counts) }
       error = fieldOf(error, 'cause') ?? (error instanceof AggregateError ? error.errors[0] : undefined)
     }
     return undefined
   }
+}
+
+/** Fails a job for good that has acted on its error, as by a refund. A retry would go on as if it had not. */
+export function failWithoutRetry(attempt: Attempt, error: Error, next: string): void {
+  const wouldRetry = attempt.number < attempt.policy.tries && !(error instanceof NonRetryableError)
+  const stored = flattenError(error)
+  const [what, remedy] = attempt.envelope.workflow ? ['workflow', 'Use replay'] : ['job', 'Dispatch it again']
+  const why = `It was not retried, because the ${what} ran "${next}" after it saw this error. ${remedy} to start afresh, or retry with resume to go on anyway.`
+  attempt.choose(
+    failure('threw', wouldRetry ? reviveError({ ...stored, message: `${stored.message} (${why})` }) : error),
+  )
 }
