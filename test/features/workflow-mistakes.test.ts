@@ -130,16 +130,19 @@ test('a deploy may change the numbers in names, which costs the run one more rep
   expect([ran, handle.mock.calls.length]).toEqual([['1.0', '2.0', '2.1', '2.2'], 5])
 })
 
-test('the search for a forgotten await changes neither the result nor the log', async () => {
+test('the search for a forgotten await changes neither the result nor the log, and stops short of the end', async () => {
+  const atEnd = vi.fn()
   const Flow = workflowClass(async (flow) => {
-    flow.data.seen.push(await Promise.race([callEach(flow)('a'), step(flow)]))
-    log.info('Raced')
+    flow.data.seen.push('begun')
+    log.info('Racing')
+    atEnd(await Promise.race([callEach(flow)('a'), step(flow)]))
     return flow.data.seen
   })
   const { manager } = watched({ jobs: { Flow, Child } })
   const { id } = await manager.dispatch(new Flow({ seen: [] }))
   await drain(manager)
-  expect([await manager.result(id), (await manager.logs(id)).length]).toEqual([['step'], 1])
+  expect([await manager.result(id), (await manager.logs(id)).length]).toEqual([['begun'], 1])
+  expect(atEnd.mock.calls).toEqual([['step']])
 })
 
 test.for([

@@ -19,7 +19,7 @@ interface Open {
   readonly doesWork: boolean
   /** How many operations had settled when it began. */
   readonly settled: number
-  /** The stack at which a job asked for it. */
+  /** The stack at which the code asked for it. A workflow's steps go without, since a replay can tell more. */
   readonly askedAt: Site | undefined
   /** The stack at which its `then` was called, which `await` does not do. */
   takenAt?: Site
@@ -48,7 +48,7 @@ export class Unawaited {
   watch(name: string, doesWork: boolean, outcome: Promise<unknown>): Promise<unknown> {
     const watched = this.#watched
     const settled = watched.settled()
-    const askedAt = watched.isReplayed ? undefined : this.#asked.capture(settled)
+    const askedAt = watched.isReplayed && doesWork ? undefined : this.#asked.capture(settled)
     const promise = WatchedPromise.of(outcome)
     const open: Open = { name, promise, doesWork, settled, askedAt }
     promise.onThen = () => {
@@ -109,10 +109,11 @@ export class Unawaited {
 
   #isForgotten({ promise, doesWork, settled, askedAt, takenAt }: Open): boolean {
     if (!promise.isAwaited) return true
-    if (!doesWork || isInside(takenAt, 'race|any')) return false
+    if (isInside(takenAt, 'race|any')) return false
     // It cannot have lost a race if nothing has settled since it began. And forEach() drops the promise of an async
     // callback, so nobody waits for an operation that was awaited only there.
     const hadNoRival = this.#watched.isReplayed && settled === this.#watched.settled()
+    if (!doesWork) return hadNoRival && !takenAt && isInside(askedAt, 'forEach')
     return hadNoRival || (isInside(askedAt ?? takenAt, 'forEach') && !isInside(takenAt, 'all'))
   }
 }

@@ -10,31 +10,31 @@ import type { Runner } from './runner.ts'
 
 const PENDING = Symbol('pending')
 
-/** Whether the workflow's code returns while a promise of its own is pending that it has never used. */
-export async function dropsPromise(attempt: Attempt, runner: Runner): Promise<boolean> {
+/**
+ * Whether the workflow's code has a pending promise that it has never used, when it is about to get its last outcome.
+ * The replay stops there, so that what follows that outcome runs only once. `settled` counts the outcomes of the real run.
+ */
+export async function dropsPromise(attempt: Attempt, runner: Runner, settled: number): Promise<boolean> {
+  if (settled === 0) return false
   // A replay that takes another path proves nothing.
-  const unused = await unusedPromises(attempt, runner).catch((error: unknown) =>
+  const unused = await unusedPromises(attempt, runner, settled).catch((error: unknown) =>
     isBackendError(error) ? Promise.reject(error) : [],
   )
   const values = await Promise.all(unused.map((promise) => Promise.race([promise, PENDING]).catch(() => {})))
   return values.includes(PENDING)
 }
 
-async function unusedPromises(attempt: Attempt, runner: Runner): Promise<Promise<unknown>[]> {
+async function unusedPromises(attempt: Attempt, runner: Runner, settled: number): Promise<Promise<unknown>[]> {
   const job = await buildAgain(attempt)
   const unused = new Set<Promise<unknown>>()
-  let hasReturned = false
-  const handle = async () => {
-    await job.handle()
-    hasReturned = true
-  }
+  const isAtLast = () => runner.settled === settled - 1 && runner.hasRequests
   const stop = process.getBuiltinModule('node:v8').promiseHooks.onInit((promise, parent) => {
     if (parent) unused.delete(parent)
     else if (replayedBy.get() === attempt) unused.add(promise)
   })
   attempt.isReplaying = true
-  await runner.run(handle, () => hasReturned).finally(() => stop())
-  return hasReturned ? [...unused] : []
+  await runner.run(async () => job.handle(), isAtLast).finally(() => stop())
+  return isAtLast() ? [...unused] : []
 }
 
 /** The first object may have changed its fields and its data, and the result may refer to them. */

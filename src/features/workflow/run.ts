@@ -131,7 +131,7 @@ export class WorkflowRun {
     this.#runner = new Runner(attempt, this.#journal, { onlyReplays: true })
     this.#operations = new Operations(attempt, this.#runner)
     try {
-      return await dropsPromise(attempt, this.#runner)
+      return await dropsPromise(attempt, this.#runner, runner.settled)
     } finally {
       this.#runner = runner
       this.#operations = operations

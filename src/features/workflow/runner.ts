@@ -69,6 +69,11 @@ export class Runner {
     this.#reached = onlyReplays ? Infinity : reached
   }
 
+  /** Whether the code waits for an operation. */
+  get hasRequests(): boolean {
+    return this.#asked.length + this.requests.size > 0
+  }
+
   get isReceiving(): boolean {
     return this.#receiving !== undefined && this.requests.isWaiting(this.#receiving.request)
   }
