@@ -58,15 +58,16 @@ export function indexItems(connection: Connection, state: JobState): Entries {
 }
 
 /**
- * Writes a new record's entries. Another copy of the job may have ended meanwhile, and entries that never expire must not
- * replace those that its end wrote.
+ * Writes a new record's entries or its body. Another copy of the job may have ended meanwhile, and items that never expire
+ * must not replace those that its end wrote.
  */
-export async function addToIndexes(connection: Connection, state: JobState): Promise<void> {
-  const { store } = connection
-  const items = indexItems(connection, state)
+export async function addItems({ store }: Connection, state: JobState, items: Entries): Promise<void> {
   if (state.indexedUntil !== undefined) return store.put(items)
   await Promise.all(items.map(({ partition, sort, ...content }) => store.swap({ partition, sort }, undefined, content)))
 }
+
+export const addToIndexes = (connection: Connection, state: JobState): Promise<void> =>
+  addItems(connection, state, indexItems(connection, state))
 
 /** Moves a job from the index of one state to that of another. Resolves with false if it stays. */
 export async function relist(

@@ -10,7 +10,7 @@ import { randomToken } from '../../support/ids.ts'
 import { memoizePer } from '../../support/memoize.ts'
 import { archiveKey, recordKey } from './keys.ts'
 import { withFirstIndexTime } from './lifetime.ts'
-import { addToIndexes, indexItems } from './listing.ts'
+import { addItems, addToIndexes, indexItems } from './listing.ts'
 import { newState, reopened } from './state.ts'
 import { bodyItems, changeOwnState, changeState, contentOf, envelopeOf, type StoredState, toStored } from './store.ts'
 
@@ -110,7 +110,7 @@ export async function insertRecord(
   // and each repeat would leave such entries. So a keyed job's entries are written after its record.
   const isKeyed = envelope.tracking?.key !== undefined
   const body = bodyItems(connection, state, envelope)
-  if (body.length > 0) await store.put(body)
+  if (body.length > 0) await addItems(connection, state, body)
   if (replaced)
     await store.put([{ ...archiveKey(replaced.state.envelope.id), ...contentOf(connection, replaced.state, 'ended') }])
   const [swap] = await Promise.all([

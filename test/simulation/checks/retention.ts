@@ -29,7 +29,9 @@ export async function checkRetention(world) {
   const unsent = items.filter((item) => isUnsent(world, item))
   for (const item of items) {
     const { partition, sort = '', value } = item
-    const subject = subjects.find(({ ids }) => ids.values().some((id) => `${partition} ${sort} ${value}`.includes(id)))
+    const namedIn = (text) => subjects.find(({ ids }) => ids.values().some((id) => text.includes(id)))
+    // The value of a child's entry names its parent.
+    const subject = namedIn(`${partition} ${sort}`) ?? namedIn(value)
     const isItsInbox = partition.startsWith('inbox/') && unsent.some((it) => it.value.includes(partition.split('/')[1]))
     const isExplained = unsent.includes(item) || isItsInbox || (subject && isStray(subject, item))
     demand('retention', isExplained, `${partition} ${sort} stays for ever`)
