@@ -47,5 +47,7 @@ export async function recover(job: DeliveryContext, thrown: unknown): Promise<Pe
   job.carry({ backendErrors, hop: (envelope.hop ?? 0) + 1, nextAt })
   // Parking needs the store, which may be what failed. A message that comes too early is sent on again.
   const { maxDelayMs, ordered } = connection.transport.capabilities(queue)
-  return redeliver(job, Math.ceil(ordered ? nextAt - now : Math.min(maxDelayMs, nextAt - now)))
+  // A unique job comes back soon, because its lock may not last through the wait.
+  const longestMs = envelope.unique ? pauseMs : maxDelayMs
+  return redeliver(job, Math.ceil(ordered ? nextAt - now : Math.min(longestMs, nextAt - now)))
 }

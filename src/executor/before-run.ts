@@ -18,6 +18,7 @@ import { loadDedupe, loadTracking, loadWorkflows } from './modules.ts'
 export async function prepare(job: DeliveryContext): Promise<PendingSettlement | undefined> {
   const { connection, delivery, Class } = job
   const isRedelivery = delivery.receiveCount > 1
+  if (job.envelope.backendErrors && job.envelope.unique) await (await loadDedupe()).renewAfterOutage(job)
   const early = (isRedelivery || job.envelope.backendErrors) && (await resume(job))
   if (early) return early
   if (job.envelope.unadmitted) return forward(connection, job.envelope, job.queue).then(() => acknowledge(delivery))

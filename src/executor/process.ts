@@ -73,16 +73,20 @@ async function sendRoundAgain(
   job: DeliveryContext,
   outcome: Outcome & { delaySeconds: number },
 ): Promise<PendingSettlement> {
-  if (job.envelope.unique || job.envelope.coverId)
-    await (await loadDedupe()).renewForWait(job, toMs(outcome.delaySeconds))
   const next = await nextHeader(job, outcome, job.claim !== undefined)
-  const conflict = await job.claim?.requeue(next, outcome).catch((error: unknown) => {
+  const conflict = await recordWait(job, next, outcome).catch((error: unknown) => {
     // The attempt has happened, so the message that `recover` sends must count it. A workflow that could not record its
     // wait cannot be woken, so its message must not wait for its timer.
     job.replaceHeader(job.isSuspended ? { ...next, nextAt: undefined } : next)
     throw error
   })
   return conflict ? resolveLateConflict(job, conflict) : requeueAs(job, next, toMs(outcome.delaySeconds))
+}
+
+async function recordWait(job: DeliveryContext, next: Header, outcome: Outcome & { delaySeconds: number }) {
+  if (job.envelope.unique || job.envelope.coverId)
+    await (await loadDedupe()).renewForWait(job, toMs(outcome.delaySeconds))
+  return job.claim?.requeue(next, outcome)
 }
 
 /** Sends the job's next message, unless the job waits in the line of a limit. */

@@ -1,8 +1,9 @@
-import { cache, WithoutOverlapping } from 'quayside'
+import { cache, configureQueue, memory, UsageError, WithoutOverlapping } from 'quayside'
 import { drain } from 'quayside/testing'
 import { describe, expect, test } from 'vitest'
 import { clearQueue } from '../../src/admin/clear.ts'
 import { engineOf } from '../../src/runtime/engine.ts'
+import { intercepted } from '../support/intercept.ts'
 import { times } from '../support/times.ts'
 import { jobClass, raise } from './app.ts'
 import { workflowClass } from './suites/workflows.ts'
@@ -21,6 +22,26 @@ describe.for([false, true])('where messages expire: %s', (expiresMessages) => {
       }),
     }))
   const listed = async (manager, filter = {}) => (await manager.listJobs(filter)).items.map(({ job }) => job).sort()
+
+  test('a link that is sent again after its end leaves nothing behind, however late that copy comes', async () => {
+    const Link = jobClass(undefined, { tracked: true })
+    const { manager, calls } = open({ jobs: { Link } })
+    const { transport, store } = (await engineOf(manager).connection('main', undefined)).driver
+    const sends = () => calls.filter(({ name }) => name === 'transport.send').map(({ args }) => args[0])
+    await manager.chain([new Link(), new Link('x'.repeat(2000))])
+    await drain(manager)
+    for (const [days, messagesOf] of [
+      [1, () => sends()[0]],
+      [13, () => sends().at(-1)],
+    ]) {
+      await transport.send(messagesOf().map((message) => ({ ...message, delayMs: days * DAY * 1000 })))
+      await drain(manager)
+    }
+    const written = calls.flatMap(({ name, args }) => (/^store\.(put|swap)/.test(name) ? args[0] : []))
+    const items = await store.get(written.filter(({ partition }) => /^jobs?\//.test(partition)))
+    expect(sends().length).toBeGreaterThan(4)
+    expect(items.filter((item) => item && item.ttlMs === undefined)).toEqual([])
+  })
 
   test('a job that is cancelled in a long delay, backoff or pause never runs', async () => {
     let runs = 0
@@ -128,4 +149,21 @@ test('each operation shows the version that ran it', async () => {
   Object.defineProperty(engineOf(manager), 'appVersion', { value: 'two' })
   await drain(manager)
   expect((await manager.findJob(id)).steps.map(({ appVersion }) => appVersion)).toEqual(['one', 'two'])
+})
+
+test('a unique job keeps its lock through a long backoff that began while the store was down', async () => {
+  let isDown = false
+  const handle = ({ attempt }) => {
+    isDown = attempt === 1
+    if (isDown) raise('later')
+  }
+  const Pay = jobClass(handle, { unique: true, tries: 2, backoff: 20 * DAY })
+  const main = intercepted(memory(), ({ name }, pass) => {
+    if (name === 'transport.settle') isDown = false
+    return isDown && name === 'store.swap' ? Promise.reject(new UsageError('The store is down.')) : pass()
+  })
+  const manager = configureQueue({ connections: { main }, jobs: { Pay }, logger: false })
+  await manager.dispatch(new Pay(1))
+  await drain(manager, { seconds: 16 * DAY })
+  expect((await manager.dispatch(new Pay(1))).status).toBe('duplicate')
 })

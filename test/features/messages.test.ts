@@ -248,3 +248,20 @@ test('a held send is answered with the id of the run that it starts', async () =
     expect(await manager.result(id)).toBe(text)
   }
 })
+
+test('the runs of a conversation that are purged together share their reading of its inbox', async () => {
+  const Turns = workflowClass(async (flow) =>
+    (await flow.receive('turn', { timeout: 60 })) ? flow.continueAsNew({}) : 0,
+  )
+  const { manager, calls } = watched({ jobs: { Turns } })
+  for (let n = 0; n < 20; n++) await manager.send(Turns, 'k', n, { start: {} })
+  await drain(manager)
+  calls.length = 0
+  await manager.dispatch(new Turns({}), { delay: 16 * DAY })
+  await drain(manager)
+  await manager.tick()
+  const reads = calls.filter(({ name, args }) => name === 'store.range' && args[0].startsWith('inbox/'))
+  expect(reads.length).toBeLessThan(10)
+  const deleted = calls.flatMap(({ name, args }) => (name === 'store.delete' ? args[0] : []))
+  expect(deleted.filter(({ partition }) => partition.startsWith('inbox/'))).toHaveLength(20)
+})

@@ -47,9 +47,16 @@ export async function renewForWait(job: DeliveryContext, delayMs: number): Promi
   if (isRenewed(job)) {
     // Nobody knows when a job in a line, or a waiting workflow, will be due.
     const ttlMs = job.line || job.isSuspended ? undefined : delayMs + (envelope.unique?.forMs ?? 0)
-    const isHeld = await renewLock(connection, { ...envelope, dueAt }, ttlMs).catch(report)
     // The lock has lapsed if the dispatcher could not confirm it.
-    if (isHeld === false) await takeLockLate(job, ttlMs).catch(report)
+    if (!(await renewLock(connection, { ...envelope, dueAt }, ttlMs))) await takeLockLate(job, ttlMs)
   }
   if (envelope.unique?.revocable || envelope.coverId) await keepStandbys(connection, envelope, dueAt).catch(report)
+}
+
+/** The store was down when the job began its wait, so its message has come early for this. */
+export async function renewAfterOutage(job: JobContext): Promise<void> {
+  const { connection, envelope } = job
+  const { nextAt: dueAt = 0, unique } = envelope
+  const leftMs = Math.ceil(dueAt - connection.now())
+  if (isRenewed(job) && leftMs > 0) await renewLock(connection, { ...envelope, dueAt }, leftMs + (unique?.forMs ?? 0))
 }

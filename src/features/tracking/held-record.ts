@@ -20,7 +20,7 @@ import { RunningEntry } from './listing.ts'
 import { ended, endedFromOutside, endingWith, withEndedAttempt, withHeader } from './state.ts'
 import { changeState, readArchived, readState, type StoredState } from './store.ts'
 
-type Edit = (state: JobState) => JobState
+export type Edit = (state: JobState) => JobState
 
 /** At most how often a running job looks at its record for a cancel, and writes its progress. */
 const HEARTBEAT_MS = 1000
@@ -49,7 +49,6 @@ export class HeldRecord implements Claim {
   #stored: StoredState | undefined
   #attempt: Attempt | undefined
   readonly #inTurn = inTurns()
-  #next: { edits: Edit[]; done: Promise<boolean> } | undefined
   #unsavedProgress: Payload | undefined
   #progressAt = -Infinity
   #isReleased = false
@@ -80,23 +79,13 @@ export class HeldRecord implements Claim {
     this.#stopIfLost()
   }
 
-  /** Resolves with whether the record was still held. Edits that wait for the same write share it. */
+  /** Resolves with whether the record was still held. */
   commit(edit: Edit): Promise<boolean> {
-    if (!this.#next) {
-      const edits: Edit[] = []
-      const done = this.#inTurn(async () => {
-        this.#next = undefined
-        const until = this.#job.connection.now() + claimLifeMs(this.#job)
-        await this.#write((state) => ({
-          ...edits.reduce((next, each) => each(next), state),
-          lease: { token: this.#token, until },
-        }))
-        return this.state !== undefined
-      })
-      this.#next = { edits, done }
-    }
-    this.#next.edits.push(edit)
-    return this.#next.done
+    return this.#inTurn(async () => {
+      const until = this.#job.connection.now() + claimLifeMs(this.#job)
+      await this.#write((state) => ({ ...edit(state), lease: { token: this.#token, until } }))
+      return this.state !== undefined
+    })
   }
 
   /** Looks for a cancel now. */

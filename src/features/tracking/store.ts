@@ -4,6 +4,7 @@ import { bodyOf, type Envelope } from '../../model/envelope.ts'
 import type { JobState } from '../../model/job-state.ts'
 import { withoutKeyTime } from '../../model/keyed-id.ts'
 import type { Connection } from '../../runtime/engine.ts'
+import { FINAL } from '../../store/indexes.ts'
 import { type TypedItem, timeIn } from '../../store/keys.ts'
 import { atVersion, changeItem, FORMAT_3, fromValue, getItem, read, toValue } from '../../store/records.ts'
 import { randomToken } from '../../support/ids.ts'
@@ -95,7 +96,8 @@ export async function envelopeOf(connection: Connection, state: JobState): Promi
 export function bodyItems(connection: Connection, state: JobState, envelope: Envelope): (Key & Content)[] {
   if (!state.hasStoredBody) return []
   const ttlMs = ttlUntil(connection, state.indexedUntil)
-  return [{ ...bodyKey(envelope.id, state.runNumber), value: toValue(bodyOf(envelope)), version: 'body', ttlMs }]
+  const version = hasEnded(state) ? FINAL : 'body'
+  return [{ ...bodyKey(envelope.id, state.runNumber), value: toValue(bodyOf(envelope)), version, ttlMs }]
 }
 
 /** Writes the index entries and the stored body again, if their lifetime no longer fits the record's. */

@@ -4,7 +4,7 @@ import type { OperationId, OperationResult } from '../../model/wake.ts'
 import { savingResult } from '../../runtime/backend-error.ts'
 import { fromValue } from '../../store/records.ts'
 import { inTurns } from '../../support/sharing.ts'
-import type { HeldRecord } from '../tracking/held-record.ts'
+import type { Edit, HeldRecord } from '../tracking/held-record.ts'
 import { readArrivals } from './arrivals.ts'
 import {
   type Ended,
@@ -23,8 +23,6 @@ import { readLabel } from './labels.ts'
 import { keyOfOperation, Log } from './log.ts'
 import { rootNameOf } from './operation.ts'
 import { needsPage, storeIfLarge, withContent, withPagesUpTo, writePages } from './pages.ts'
-
-type Edit = (state: JobState) => JobState
 
 /** More changes than this go into several writes, so that the record stays small however many steps end at once. */
 const EDITS_AT_ONCE = 200

@@ -1,9 +1,7 @@
 import { isDeepStrictEqual } from 'node:util'
-import { recordKey } from '../../../src/features/tracking/keys.ts'
 import { DAY_MS } from '../time.ts'
-import { excuse } from './excuses.ts'
 import { checkOutput } from './output.ts'
-import { hasFinished } from './tracking.ts'
+import { hasFinished, isExcusedAsUnsent } from './tracking.ts'
 
 const KEPT_MS = 15 * DAY_MS
 
@@ -18,7 +16,7 @@ export async function checkRecords(world) {
     if (last && hasFinished(last) && time.now > +last.finishedAt + KEPT_MS - DAY_MS) continue
     const [id] = subject.ids
     const record = await process.manager.findJob(id).catch(process.report)
-    if (!record && excuse(subject, isUnsent(subject, id) && 'its send failed')) continue
+    if (!record && isExcusedAsUnsent(subject)) continue
     if (!demand('records', record, `${subject} has no record`)) continue
     subject.history.push({ ...record, lives: subject.lives, seenAt: time.now })
     if (hasFinished(record)) await checkResult(subject, record, process.manager)
@@ -26,10 +24,6 @@ export async function checkRecords(world) {
     await checkIndexes(subject, id, process)
   }
 }
-
-/** A send that reports an error removes its record, although a delayed message may have gone out. */
-const isUnsent = ({ answers, runs, world }, id) =>
-  answers.length + runs.length === 0 && world.meter.writersOf(recordKey(id).partition).some((it) => it.hasMetError)
 
 async function checkResult(subject, { id, status, skipped, result: recorded }, manager) {
   const { demand } = subject.world

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util'
 import { recordKey } from '../../../src/features/tracking/keys.ts'
 import { MAX_ATTEMPTS } from '../../../src/features/tracking/state.ts'
+import { DAY_SECONDS } from '../time.ts'
 import { excuse, isExcused, isWithin } from './excuses.ts'
 
 export const hasFinished = ({ status }) => ['completed', 'failed', 'cancelled'].includes(status)
@@ -18,10 +19,20 @@ export function checkTracked(subject, demand) {
   )
   if (ids.size === 0) return
   const record = history.at(-1)
+  if (!(record && hasFinished(record)) && isExcusedAsUnsent(subject)) return
   if (!demand('records', record, `${subject} has no record`)) return
   demand('nothing hangs', hasFinished(record), `${subject} is left ${record.status}`)
   checkHistory(subject, demand)
   checkEnding(subject, record, demand)
+}
+
+/** A dispatch that reports an error removes its record. If its message went out with a delay of weeks, that is dropped. */
+export function isExcusedAsUnsent(subject) {
+  const { answers, runs, ids, delay, world } = subject
+  const writers = [...ids].flatMap((id) => world.meter.writersOf(recordKey(id).partition))
+  const isUnsent =
+    delay > 15 * DAY_SECONDS && answers.length + runs.length === 0 && writers.some((it) => it.hasMetError)
+  return excuse(subject, isUnsent && 'its send failed')
 }
 
 /** An attempt that is under way leaves the list again if a limit or a skip keeps the job's code from running. */
