@@ -52,9 +52,12 @@ export async function claimRecord(job: DeliveryContext, join?: Join, known?: Sto
       return take(restarted(state, message))
     }
     if (state.lease && isOwner(state, message)) {
-      // A message with a later round, or with an outcome, was sent by the lease's holder as it gave up.
+      const isLive = state.lease.until > connection.now()
+      // A message with a later round, or with an outcome, was sent by the lease's holder as it gave up. But a duplicate
+      // may have taken the job over since, and be running it.
+      if (isLive && state.attempts?.at(-1)?.outcome === 'crashed') return undefined
       if (message.ended || (message.round ?? 0) > (state.envelope.round ?? 0)) return take(withHeader(state, message))
-      if (state.lease.until > connection.now()) return undefined
+      if (isLive) return undefined
       // The worker that died may have created the record, and not got as far as its index entries.
       needsIndex = true
       return take(withEndedAttempt(state, { outcome: 'crashed' }))
