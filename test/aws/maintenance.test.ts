@@ -14,6 +14,8 @@ import { isFullSize } from '../support/size.ts'
 import { times } from '../support/times.ts'
 import { useCloud } from './cloud.ts'
 
+if (isFullSize) vi.setConfig({ testTimeout: 600_000 })
+
 const HOUR_MS = 3_600_000
 const Mail = jobClass(undefined, { queue: 'mail' })
 
@@ -53,7 +55,7 @@ test('ten times the parked jobs that a tick can send are gone within five ticks,
   expect(aws.errors).toEqual([])
 })
 
-test('jobs of 10 KB are sent fast enough for a million to be on time', { timeout: 600_000 }, async () => {
+test('jobs of 10 KB are sent fast enough for a million to be on time', async () => {
   const count = isFullSize ? 100_000 : 4000
   const aws = await parked(count, 'x'.repeat(10_000))
   const startedAt = aws.time.now

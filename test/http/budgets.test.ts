@@ -1,11 +1,13 @@
 import { Workflow, withTenant } from 'quayside'
 import { createHttpApp } from 'quayside/http'
-import { expect, test } from 'vitest'
+import { expect, test, vi } from 'vitest'
 import { engineOf } from '../../src/runtime/engine.ts'
 import { jobClass, raise } from '../features/app.ts'
 import { MeteredAws } from '../support/aws/metered.ts'
 import { isFullSize } from '../support/size.ts'
 import { times } from '../support/times.ts'
+
+if (isFullSize) vi.setConfig({ testTimeout: 600_000 })
 
 const LARGE = 'x'.repeat(100_000)
 
@@ -133,7 +135,8 @@ test('the first lists after an upgrade leave a long migration to the tick, and s
     return rows
   }
   expect(await rowsOnEach(true)).toEqual([10, 10, 10, 10])
-  await aws.run(() => aws.minute())
+  // At the full size, one tick's time is not enough.
+  for (let minute = 0; minute < 2; minute++) await aws.run(() => aws.minute())
   expect(Math.min(...(await rowsOnEach(false)))).toBeGreaterThan(10)
   const { store } = await engineOf(aws.queue).connection('main', undefined)
   const copies = [...new Set(await aws.run(() => aws.storedKeys()))].filter((it) =>

@@ -7,6 +7,7 @@ import { UNDATED } from '../../src/delivery/send.ts'
 import { keys } from '../../src/features/failed/records.ts'
 import { QueueManager } from '../../src/manager.ts'
 import { engineOf } from '../../src/runtime/engine.ts'
+import { systemClock } from '../../src/support/clock.ts'
 import { take } from '../../src/support/streams.ts'
 import { useCloud } from '../aws/cloud.ts'
 import { Operator } from '../cli/operator.ts'
@@ -81,7 +82,8 @@ async function monitorUnits(space, { isTerminal }) {
 }
 
 test('however many jobs and tabs there are, a refresh reads under 200 units', { timeout: 1_800_000 }, async () => {
-  const cloud = await deploy({ jobs: { Charge, Mail, Tracked, Limited, Talk, Long } })
+  const config = { logger: false, jobs: { Charge, Mail, Tracked, Limited, Talk, Long } }
+  const cloud = await deploy(config)
   const jobs = (Class) => times(100, (n) => new Class({ n, email: 'customer@example.com' }))
   async function dispatchForTwo(Class, options = {}) {
     await cloud.queue.dispatchMany(jobs(Class).slice(30), options)
@@ -99,7 +101,13 @@ test('however many jobs and tabs there are, a refresh reads under 200 units', { 
     await multiply(store, partition, JOBS / 100)
   }
 
-  const app = createHttpApp(cloud.queue, { authorize: () => true })
+  // The process that ran a workflow has its log in a cache.
+  const web = new QueueManager(
+    { ...config, connections: { sqs: cloud.space.connect() } },
+    { ...systemClock, now: () => cloud.now() },
+  )
+  onTestFinished(() => web.close())
+  const app = createHttpApp(web, { authorize: () => true })
   const get = async (path) => (await app.request(path)).json()
   async function readUnits(...paths) {
     cloud.spend(30)

@@ -25,7 +25,7 @@ export const Schedules = () => (
             ),
             Cron: ({ cron }) => <code>{cron}</code>,
             Zone: ({ timezone }) => timezone,
-            'Set in': ({ source }) => source,
+            Source: ({ source }) => source,
             'Next run': ({ nextAt }) => <Time at={nextAt} />,
           }}
         />
