@@ -48,6 +48,8 @@ export async function beginWait(
   const { op, round, kind, until } = wait
   const question = waitFor && { keys: waitFor.keys.map(hashKey), until, ...heardFrom(state, waitFor.since) }
   const wake = { op, round, run: state.runNumber, kind, ...question }
+  // If the time runs out during the reads below, a notification may have come after them. The timer then reads again.
+  const isOver = until <= connection.now()
   if (question) {
     // Nothing can wake a workflow on a private connection, but later runs must still know that it has waited.
     const waiter = wakeFor(connection, envelope, connection.isPrivate ? { ...wake, until: 0 } : wake)
@@ -58,7 +60,7 @@ export async function beginWait(
     const answer = await answerTo(connection.engine, { ...question, until: Infinity }, envelope, isSealed)
     if (answer) return journal.finish(wait, answer)
   }
-  if (until <= connection.now()) return journal.finish(wait, {})
+  if (isOver) return journal.finish(wait, {})
   await send(job, timerFor(job, nameOf(job, wake), { ...wake, result: {} }, until))
   journal.noteWaiting(wait)
 }
