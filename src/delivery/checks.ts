@@ -7,7 +7,6 @@ import { suggest } from '../support/options.ts'
 import type { DeliveryContext } from './job-context.ts'
 import { requeue } from './requeue.ts'
 import { keep, type PendingSettlement } from './settlement.ts'
-import { restoreHeader } from './stored-header.ts'
 
 // The checks that any job may meet before it runs, whatever features it uses.
 
@@ -15,10 +14,9 @@ import { restoreHeader } from './stored-header.ts'
 const CLOCK_SLACK_MS = 5000
 const DEPLOY_WAIT_SECONDS = 900
 
-/** Picks up where an earlier delivery left off. The job may not be due again yet. */
-export async function resume(job: DeliveryContext): Promise<PendingSettlement | undefined> {
+/** Picks up where an earlier delivery left off. The job may not be due again yet. `wasKept`: its header was in the store. */
+export async function resume(job: DeliveryContext, wasKept: boolean): Promise<PendingSettlement | undefined> {
   const { connection, delivery } = job
-  const wasKept = delivery.receiveCount > 1 && (await restoreHeader(job))
   const earlyMs = Math.ceil((job.envelope.nextAt ?? 0) - connection.now())
   if (wasKept) return earlyMs > 0 && !delivery.dead ? keep(connection, delivery, earlyMs) : undefined
   return job.envelope.backendErrors && earlyMs > CLOCK_SLACK_MS ? requeue(job, earlyMs) : undefined

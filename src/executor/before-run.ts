@@ -2,6 +2,7 @@ import { afterUnknownName, resume } from '../delivery/checks.ts'
 import type { DeliveryContext } from '../delivery/job-context.ts'
 import { isTrackedClass, notOnFifo } from '../delivery/labels.ts'
 import { acknowledge, type PendingSettlement } from '../delivery/settlement.ts'
+import { restoreHeader } from '../delivery/stored-header.ts'
 import { checkBatch } from '../features/batch/member.ts'
 import { markStarted } from '../features/cancel/marker.ts'
 import { expires, isTooLate } from '../features/expiry/expiry.ts'
@@ -18,8 +19,9 @@ import { loadDedupe, loadTracking, loadWorkflows } from './modules.ts'
 export async function prepare(job: DeliveryContext): Promise<PendingSettlement | undefined> {
   const { connection, delivery, Class } = job
   const isRedelivery = delivery.receiveCount > 1
+  const wasKept = isRedelivery && (await restoreHeader(job))
   if (job.envelope.backendErrors && job.envelope.unique) await (await loadDedupe()).renewAfterOutage(job)
-  const early = (isRedelivery || job.envelope.backendErrors) && (await resume(job))
+  const early = (wasKept || job.envelope.backendErrors) && (await resume(job, wasKept))
   if (early) return early
   if (job.envelope.unadmitted) return forward(connection, job.envelope, job.queue).then(() => acknowledge(delivery))
 
