@@ -137,6 +137,8 @@ async function resolveConflict(job: DeliveryContext, conflict: Conflict): Promis
       // A send that is repeated after a unique job has freed its lock takes the lock again.
       if (envelope.unique && (conflict.hasEnded || (conflict.next && !conflict.next.unique)))
         await (await loadDedupe()).unlock(connection, envelope)
+      // So does a worker that stalled before it took a workflow's lock.
+      if (envelope.locks && conflict.hasEnded) await (await loadLimits()).releaseLocks(job)
       if (job.state?.status === 'waiting') await (await loadWorkflows()).afterSuspending(job, job.state)
       return acknowledge(job.delivery)
   }

@@ -14,7 +14,7 @@ export class Conversation extends Workflow {
     for (let turn = 0; turn < turns; turn++) {
       const message = await this.receive(`message ${turn}`, { timeout: idleSeconds })
       if (!message) break
-      receipts.push({ id, runId, turn, number: message.data })
+      receipts.push({ id, runId, turn, number: message.data, subject, process })
       process.log('receives', `${subject}`, message.data, runId)
       await this.step(`answer ${turn}`, () => process.sleep(chance.pick(0, 0, 2000)))
       if (continues && turn === turns - 1) return this.continueAsNew(this.data)

@@ -11,6 +11,8 @@ type Results = ReadonlyMap<AnyJob, unknown> | undefined
 interface Member {
   readonly attempt: Attempt
   readonly result: PromiseWithResolvers<unknown>
+  /** The wait for the others is not the job's own time, so its timeout starts only with the call. */
+  readonly startTimeout: () => void
   /** Makes a call in the member's async context, so that it runs as the jobs' tenant and inside a trace. */
   readonly callInContext: (jobs: AnyJob[]) => Promise<Results>
 }
@@ -46,7 +48,9 @@ export class Group implements JobGroup {
   join(delivery: Delivery, attempt: Attempt): Promise<unknown> {
     const result = Promise.withResolvers<unknown>()
     const callInContext = AsyncResource.bind((jobs: AnyJob[]) => callHandleMany(attempt, jobs))
-    this.#joined.set(delivery, { attempt, result, callInContext })
+    const called = Promise.withResolvers<void>()
+    void attempt.withoutTimeout(() => called.promise)
+    this.#joined.set(delivery, { attempt, result, startTimeout: called.resolve, callInContext })
     const leftMs = Math.min(attempt.timeoutMs, attempt.context.poll.deadline?.leftMs ?? Infinity)
     this.#cancelTimer ??= attempt.connection.clock.after(Math.min(LONGEST_WAIT_MS, leftMs / 2), () => this.#call())
     this.leave(delivery)
@@ -71,8 +75,8 @@ export class Group implements JobGroup {
 }
 
 async function callWith(members: readonly Member[]): Promise<void> {
-  for (const { attempt } of members) {
-    attempt.restartTimeout()
+  for (const { attempt, startTimeout } of members) {
+    startTimeout()
     if (members.length > 1) attempt.sharedCall = 'running'
   }
   try {

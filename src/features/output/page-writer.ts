@@ -9,7 +9,7 @@ import { lazy } from '../../support/collections.ts'
 import { toError } from '../../support/errors.ts'
 import { randomToken } from '../../support/ids.ts'
 import { type AppendLog, lastPage, writePage } from '../../telemetry/channels/pages.ts'
-import { keepWithRecord } from '../tracking/purge.ts'
+import { keepEvenIfLost, keepWithRecord } from '../tracking/purge.ts'
 
 /** A page of a log or a stream. Its payload is sealed for an encrypted job. */
 export interface OutputPage extends Payload {
@@ -56,7 +56,9 @@ export class PageWriter {
     this.#job = job
     this.#source = source
     this.#wroteAt = isFirstAtOnce ? -Infinity : job.connection.clock.now()
-    this.#isKept = lazy(async () => job.state?.partitions?.includes(partition) || keepWithRecord(job, partition))
+    // A log takes the lines of a worker that has stalled, since its step's result may be the one that stands.
+    const keep = source.mayFollow ? keepWithRecord : keepEvenIfLost
+    this.#isKept = lazy(async () => job.state?.partitions?.includes(partition) || keep(job, partition))
   }
 
   /** Says that the source has something new. */

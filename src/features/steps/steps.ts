@@ -80,7 +80,7 @@ export class Steps {
       await Promise.allSettled(this.#running)
       attempt.interrupt()
     }
-    if (attempt.envelope.tracking) await attempt.lookForCancel()
+    if (attempt.envelope.tracking && !attempt.isAborted) await attempt.lookForCancel()
     attempt.signal.throwIfAborted()
     const saving = runStep(attempt, name, work).then(
       (result) => {

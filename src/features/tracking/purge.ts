@@ -5,7 +5,7 @@ import { repairNote } from '../../store/repairs.ts'
 import { scan } from '../../store/scan.ts'
 import { heldRecordOf } from './held-record.ts'
 import { recordExpiry } from './lifetime.ts'
-import { readOwnState } from './store.ts'
+import { changeOwnState, readOwnState } from './store.ts'
 
 /** The tick's note to delete items that have no lifetime of their own. */
 export interface PurgeNote {
@@ -23,8 +23,23 @@ export async function keepWithRecord(job: JobContext, partition: string): Promis
   const record = heldRecordOf(job)
   if (!record?.state) return false
   if (record.state.partitions?.includes(partition)) return true
-  return record.commit((state) => ({ ...state, partitions: [...new Set([...(state.partitions ?? []), partition])] }))
+  return record.commit((state) => withPartition(state, partition))
 }
+
+/** The same for a process that may have lost the record. Resolves with false if there is none any more. */
+export async function keepEvenIfLost(job: JobContext, partition: string): Promise<boolean> {
+  if (await keepWithRecord(job, partition)) return true
+  const state = await changeOwnState(job.connection, job.envelope.id, (it) =>
+    it.partitions?.includes(partition) ? undefined : withPartition(it, partition),
+  )
+  if (state) await planPurge(job.connection, state)
+  return state !== undefined
+}
+
+const withPartition = (state: JobState, partition: string): JobState => ({
+  ...state,
+  partitions: [...new Set([...(state.partitions ?? []), partition])],
+})
 
 /** Has the tick purge the partitions of a job that has ended. */
 export async function planPurge(connection: Connection, state: JobState): Promise<void> {

@@ -55,12 +55,14 @@ export async function changeState(
       stored = toStored(item)
     }
     const before = stored?.state
-    const decided = decide(before)
+    // If another writer is ending the job, what was restored may be out of date. A write makes one of the two start again.
+    const mustConfirm = hasChangedIndexes && before?.envelope.id === id && !hasEnded(before)
+    const decided = decide(before) ?? (mustConfirm ? before : undefined)
     if (!decided) return 'leave'
     const hasWaited = (listedStatusOf(connection, before) === 'waiting' && !hasEnded(decided)) || undefined
     const next = { ...decided, hasWaited, revision: decided.revision + 1 }
     stored = { version: randomToken(connection.clock), state: before ? await keepIndexed(connection, next) : next }
-    hasChangedIndexes = (await relist(connection, before, stored.state)) || stored.state !== next
+    if ((await relist(connection, before, stored.state)) || stored.state !== next) hasChangedIndexes = true
     return contentOf(connection, stored.state, stored.version)
   })
   return stored

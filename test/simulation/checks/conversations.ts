@@ -1,3 +1,4 @@
+import { isExcused } from './excuses.ts'
 import { looksGuilty } from './jobs.ts'
 import { hasFinished } from './tracking.ts'
 
@@ -40,7 +41,9 @@ export function checkConversation(subject, demand) {
     demand('a refused message is not received', !isRefused || count === 0, about)
     const after = received.includes(number) ? received.slice(received.indexOf(number) + 1) : []
     const earlier = after.find((other) => messages[other].answeredAt < startedAt)
-    demand('messages keep their order', earlier === undefined, `${about} came before message ${earlier}`)
+    // A frozen worker may show the code its message only after the next run of the key has had a later one.
+    const isInOrder = earlier === undefined || isExcused(turns[received.indexOf(earlier)][0], ['stalled'])
+    demand('messages keep their order', isInOrder, `${about} came before message ${earlier}`)
   }
   checkStarts(subject, demand)
   for (const { error } of failures)
