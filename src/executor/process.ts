@@ -137,8 +137,6 @@ async function resolveConflict(job: DeliveryContext, conflict: Conflict): Promis
       // A send that is repeated after a unique job has freed its lock takes the lock again.
       if (envelope.unique && (conflict.hasEnded || (conflict.next && !conflict.next.unique)))
         await (await loadDedupe()).unlock(connection, envelope)
-      // So does a worker that stalled before it took a workflow's lock.
-      if (envelope.locks && conflict.hasEnded) await (await loadLimits()).releaseLocks(job)
       if (job.state?.status === 'waiting') await (await loadWorkflows()).afterSuspending(job, job.state)
       return acknowledge(job.delivery)
   }
@@ -146,6 +144,9 @@ async function resolveConflict(job: DeliveryContext, conflict: Conflict): Promis
 
 /** This worker stalled past its claim. On an ordered queue its message may be the very one that the job goes on with. */
 async function resolveLateConflict(job: DeliveryContext, conflict: Conflict): Promise<PendingSettlement> {
+  // It may have taken a workflow's lock after another worker had ended the workflow and freed it.
+  if (conflict.action === 'drop' && conflict.hasEnded && job.envelope.locks)
+    await (await loadLimits()).releaseLocks(job)
   const isInUse = conflict.action === 'drop' && cannotReplace(job)
   return isInUse ? keep(job.connection, job.delivery, 0) : resolveConflict(job, conflict)
 }

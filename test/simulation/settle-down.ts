@@ -27,7 +27,9 @@ export async function runUntilQuiet(world, { work, stormMs = 0 } = {}) {
 
 async function settleDown(world, calmAt) {
   const { time, meter, ledger } = world
-  for (let minutes = 0, quiet = 0; quiet < QUIET_MINUTES || time.now < ledger.troubledUntil + REPAIR_MS; minutes++) {
+  // The tick frees a lock two minutes after the end of a workflow that never recorded it.
+  const quietNeeded = () => QUIET_MINUTES + Number(meter.keysIn('overlap/').length > 0)
+  for (let minutes = 0, quiet = 0; quiet < quietNeeded() || time.now < ledger.troubledUntil + REPAIR_MS; minutes++) {
     if (minutes > LONGEST_MINUTES || meter.messages > RUNAWAY_MESSAGES || world.faults.length > 0) return false
     if (time.now >= calmAt || quiet > 0) world.isStormy = false
     const { messages } = meter

@@ -4,8 +4,9 @@ import { engineOf } from '../../../src/runtime/engine.ts'
 /** A batch counts a member as done when another job with the same unique or debounce key stands for it. */
 const mayBeCovered = ({ kind }) => kind === 'Unique' || kind === 'Debounced'
 
-/** A retry by hand runs a member of a cancelled batch, and the rest of its chain. */
-const isRevived = (member) => member !== undefined && (member.retriesByHand > 0 || isRevived(member.previous))
+/** A retry by hand runs a member of a cancelled batch, the rest of its chain, and what it adds. */
+const isRevived = (member) =>
+  member !== undefined && (member.retriesByHand > 0 || isRevived(member.previous) || isRevived(member.parent))
 
 export async function checkBatches({ batches, demand }, manager) {
   if (batches.length === 0) return
