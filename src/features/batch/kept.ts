@@ -41,7 +41,8 @@ export async function keepMembers(batch: BatchRef, jobs: readonly JobContext[]):
   const { connection, id } = batch
   const items = jobs.map(({ queue, envelope: { ended, ...envelope } }) => {
     const { shard, index } = envelope.batch as Member
-    const [partition, sort] = [partitionOf(id, index), `${shard}/${index}`]
+    // A duplicate that has run no step must not replace the delivery that knows of some.
+    const [partition, sort] = [partitionOf(id, index), `${shard}/${index}${envelope.stepped ? '/stepped' : ''}`]
     return { partition, sort, value: toValue({ queue, envelope }), version: connection.engine.newId() }
   })
   // Two deliveries of one member may end together.

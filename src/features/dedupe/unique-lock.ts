@@ -121,8 +121,14 @@ export async function renewLock(
   envelope: Envelope,
   ttlMs: number | undefined,
 ): Promise<boolean> {
+  // The dispatcher may still repeat its confirmation, which matters only to a long first wait.
+  const needsToken = !envelope.hop && (ttlMs ?? Infinity) > 2 * (envelope.unique?.forMs ?? 0)
   const lock = await changeOwn(connection, envelope, 'sent', (held) =>
-    sentLock(envelope, ttlMs, stateOf(held) === 'sent' ? held.version : versionWithToken(connection, envelope)),
+    sentLock(
+      envelope,
+      ttlMs,
+      stateOf(held) === 'sent' && !needsToken ? held.version : versionWithToken(connection, envelope),
+    ),
   )
   return lock !== undefined && holderLifeOf(lock) === lifeOf(envelope)
 }
@@ -132,9 +138,11 @@ export async function takeLockLate(job: DeliveryContext, ttlMs?: number): Promis
   const { connection, envelope, delivery } = job
   if (!envelope.unique) return true
   // If the reservation has lapsed, another worker may have finished the job, and nothing would free a new lock.
-  if (job.poll.hasLostReservation?.(delivery)) return false
+  const hasLapsed = () => job.poll.hasLostReservation?.(delivery) ?? false
+  if (hasLapsed()) return false
   const lifeMs = ttlMs ?? envelope.unique.forMs
   const other = await putUnlessTaken(connection, lockKey(envelope), sentLock(envelope, lifeMs))
+  if (!other && hasLapsed()) return unlock(connection, envelope).then(() => false)
   if (!other) return true
   return (
     holderLifeOf(other) === lifeOf(envelope) && stateOf(other) === 'sent' && renewLock(connection, envelope, lifeMs)

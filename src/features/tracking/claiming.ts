@@ -107,6 +107,11 @@ function start(state: JobState, message: Envelope, take: (state: JobState) => Jo
         : take(reopened(state, { ...message, generation: generation + 1 }))
     return own > generation ? take(reopened(state, message)) : undefined
   }
+  // A child that was retried by hand may wait for weeks, so it reports to the new call in place of the old one.
+  if (state.status === 'waiting' && isNewCall(state, message)) {
+    const tracking = { ...state.envelope.tracking, parent: message.tracking?.parent }
+    return { ...state, envelope: { ...state.envelope, tracking, revived: undefined } }
+  }
   if (hasEnded(state) || state.lease || state.status === 'waiting' || isNewCall(state, message)) return undefined
   const isDue = own === generation && (message.round ?? 0) >= (state.envelope.round ?? 0)
   return isDue ? take(withHeader(state, message)) : undefined

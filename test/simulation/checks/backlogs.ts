@@ -8,7 +8,7 @@ export function checkBacklogs({ backlogs, demand }) {
     const rankOf = ({ priority }) => PRIORITIES.indexOf(priority)
     const turnOf = (job) => jobs.filter((it) => it.priority === job.priority && it.tenant === job.tenant).indexOf(job)
     for (const first of jobs) {
-      for (const later of jobs.filter((job) => placeOf(first) < placeOf(job))) {
+      for (const later of jobs.filter((job) => wentBefore(first, job))) {
         const about = `${describe(first)} went before ${describe(later)} which had waited too`
         demand('priority', rankOf(first) <= rankOf(later), about)
         demand('fairness', rankOf(first) !== rankOf(later) || turnOf(first) <= turnOf(later), about)
@@ -19,3 +19,6 @@ export function checkBacklogs({ backlogs, demand }) {
 
 /** The jobs of one poll share a place. */
 const placeOf = ({ runs }) => runs[0]?.hold?.pollNumber
+
+/** A job may be received early and still start late, behind another of its Lambda event. */
+const wentBefore = (a, b) => placeOf(a) < placeOf(b) && a.runs[0].startedAt <= b.runs[0].startedAt

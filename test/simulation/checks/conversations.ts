@@ -1,3 +1,4 @@
+import { withoutKeyTime } from '../../../src/model/keyed-id.ts'
 import { isExcused } from './excuses.ts'
 import { looksGuilty } from './jobs.ts'
 import { hasFinished } from './tracking.ts'
@@ -6,7 +7,7 @@ import { hasFinished } from './tracking.ts'
 export async function checkInboxes(world) {
   for (const subject of world.subjects.filter(({ messages }) => messages)) {
     const { manager } = world.spawnSheltered()
-    for (const id of subject.ids) {
+    for (const id of [...subject.ids, ...replacedRunsOf(subject)]) {
       const record = await manager.findJob(id)
       if (!record) continue
       if (hasFinished(record)) subject.ends.set(id, record)
@@ -16,6 +17,15 @@ export async function checkInboxes(world) {
       world.demand('no wake-up is lost', !isAsleep, `${subject} is ${record.status}, with a message to read`)
     }
   }
+}
+
+/** A run may be started for unread messages and then cancelled, without any answer having named it. */
+function replacedRunsOf({ ids, world }) {
+  const keys = new Set([...ids].map(withoutKeyTime))
+  const archived = world.meter
+    .keysIn('job/')
+    .flatMap(({ partition }) => /^job\/(.*)\/archived$/.exec(partition)?.[1] ?? [])
+  return archived.filter((id) => keys.has(withoutKeyTime(id)))
 }
 
 export function checkConversation(subject, demand) {
