@@ -1,7 +1,7 @@
 import type { PolicyDefaults } from '../model/policy.ts'
 import type { Engine } from '../runtime/engine.ts'
 import type { StopReason } from '../runtime/events.ts'
-import { sleep } from '../support/clock.ts'
+import { nextTurn, sleep } from '../support/clock.ts'
 import { UsageError } from '../support/errors.ts'
 import { Pool } from './pool.ts'
 import type { Source, WaitOptions } from './source.ts'
@@ -34,6 +34,8 @@ const CONFIRM_EMPTY: WaitOptions = { waitMs: 1000, onEach: true }
 const POLLS_INCREMENT = 4
 /** After this long, one tenant's poll no longer holds back those of the others. */
 const OVERDUE_MS = 1000
+/** From this many messages on, a poll takes long enough to be worth overlapping with the jobs of another. */
+const LARGE_POLL = 100
 
 /**
  * Keeps a pool supplied with jobs. It runs one poll while the queues are empty, and more while polls come back full.
@@ -52,6 +54,7 @@ export class Poller {
   readonly #overdue = new Set<Poll>()
   /** Kept apart from `sources`, because a tenant may be removed while it is being watched. */
   readonly #watched = new Set<Source>()
+  #lastStart = Promise.resolve()
   #hasTicked = false
   #fatal: Error | undefined
   #wake: (() => void) | undefined
@@ -88,6 +91,20 @@ export class Poller {
     let room = Math.min(this.#pool.freeSlots, this.#options.maxJobs - this.#taken)
     for (const { slots } of this.#polls) room -= slots
     return room
+  }
+
+  /** A large pool is filled in halves, so that one half runs while the other is fetched. `handleMany` wants them whole. */
+  get #slotsPerPoll(): number {
+    const half = Math.ceil(this.#options.concurrency / 2)
+    return half < LARGE_POLL || this.#engine.jobs.hasHandleMany ? Infinity : half
+  }
+
+  /** Spaces out polls that return together. One turn refills the slots that the first has freed, and the next starts. */
+  #turnToStart(): Promise<void> {
+    const { clock } = this.#engine
+    const turn = this.#lastStart
+    this.#lastStart = turn.then(() => nextTurn(clock)).then(() => nextTurn(clock))
+    return turn
   }
 
   /** How many more messages a queue's own limit allows, beside those that open polls have asked for. */
@@ -146,7 +163,7 @@ export class Poller {
   async #poll(source: Source): Promise<void> {
     const { signal, sleepMs } = this.#options
     const { connection } = source
-    const max = Math.min(this.#room, connection.transport.maxReserve)
+    const max = Math.min(this.#room, this.#slotsPerPoll, connection.transport.maxReserve)
     const wait = this.#waitOptions(source)
     const epoch = this.#epoch
     const { wakeups } = source
@@ -162,6 +179,7 @@ export class Poller {
         mayStart: isOpen,
         waited,
       } = await source.take((queue) => this.#slotsFor(poll, queue), wait, signal)
+      if (deliveries.length >= LARGE_POLL) await this.#turnToStart()
       const fits = () => deliveries.length <= Math.min(this.#room, this.#roomOn(poll.request?.queue ?? ''))
       const mayStart = isOpen && (this.#polls.has(poll) || fits())
       source.failures = 0

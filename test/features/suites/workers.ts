@@ -53,6 +53,27 @@ export function workers(test) {
     expect(app.seen('job.processed').at(-1).job).toBe('Slow')
   })
 
+  test('a large pool is filled by overlapping polls, and never overfilled', async ({ expect, open }) => {
+    const gate = Promise.withResolvers()
+    let [running, most] = [0, 0]
+    const Work = jobClass(async () => {
+      most = Math.max(most, ++running)
+      if (running === 200) gate.resolve()
+      await gate.promise
+      running--
+    })
+    const app = await open({ jobs: { Work } })
+    await app.queue.dispatchMany(Array.from({ length: 450 }, () => new Work()))
+    const asked = []
+    const intercept = ({ name, args }, pass) => {
+      if (name === 'transport.reserve') asked.push(args[1])
+      return pass()
+    }
+    const { processed } = await app.process({ intercept }).work({ concurrency: 200, maxJobs: 430 })
+    expect({ processed, most }).toEqual({ processed: 430, most: 200 })
+    expect(Math.max(...asked)).toBeLessThanOrEqual(100)
+  })
+
   test('once, maxJobs and maxTime each stop a worker', async ({ expect, open }) => {
     const Work = jobClass()
     const app = await open({ jobs: { Work } })
