@@ -57,11 +57,7 @@ export abstract class Limit implements JobMiddleware {
     if (attempt.isFailedHook) return next(job)
     const { context, connection, envelope } = attempt
     const { cipher } = connection.engine
-    // Every job that names a limit must store its key in the same form. So that form cannot depend on whether this one
-    // is encrypted: another class may share the key, and an encrypted workflow may call a class that is not.
-    const isHashed = this.#isShared ? await cipher.hasKeys() : context.Class?.encrypted
-    const key = isHashed ? await cipher.hmac(this.#key) : this.#key
-    const decision = await excludeFromTimeout(this.admit(await this.#scopeOf(attempt, key)))
+    const decision = await excludeFromTimeout(this.#scopeOf(attempt).then((scope) => this.admit(scope)))
     if (typeof decision === 'function') return decision(() => next(job))
     const shownKey = envelope.sealed === undefined ? this.#key : await cipher.hmac(this.#key)
     // An outcome that was chosen earlier takes precedence, so the job does not wait for this limit.
@@ -75,8 +71,13 @@ export abstract class Limit implements JobMiddleware {
     job.defer(decision.waitSeconds)
   }
 
-  async #scopeOf(attempt: Attempt, key: string): Promise<LimitScope> {
+  async #scopeOf(attempt: Attempt): Promise<LimitScope> {
     const { engine } = attempt.connection
+    const { cipher } = engine
+    // Every job that names a limit must store its key in the same form. So that form cannot depend on whether this one
+    // is encrypted: another class may share the key, and an encrypted workflow may call a class that is not.
+    const isHashed = this.#isShared ? await cipher.hasKeys() : attempt.context.Class?.encrypted
+    const key = isHashed ? await cipher.hmac(this.#key) : this.#key
     const { tenant, job } = attempt.envelope
     const isShared = this.#isShared
     const isGlobal = this.#options.global || undefined

@@ -20,5 +20,8 @@ export function checkBacklogs({ backlogs, demand }) {
 /** The jobs of one poll share a place. */
 const placeOf = ({ runs }) => runs[0]?.hold?.pollNumber
 
-/** A job may be received early and still start late, behind another of its Lambda event. */
-const wentBefore = (a, b) => placeOf(a) < placeOf(b) && a.runs[0].startedAt <= b.runs[0].startedAt
+/** On Lambda a job may reach its limit late, behind a slow one of its event. Until then it is not in the line. */
+const wasWaiting = ({ kind, holds }, at) => kind !== 'InLine' || (holds.length > 1 && holds[0].until < at)
+
+const wentBefore = (a, b) =>
+  placeOf(a) < placeOf(b) && a.runs[0].startedAt <= b.runs[0].startedAt && wasWaiting(b, a.runs[0].startedAt)
