@@ -2,12 +2,13 @@ import { cache, configureQueue, memory, UsageError, WithoutOverlapping } from 'q
 import { drain } from 'quayside/testing'
 import { describe, expect, test } from 'vitest'
 import { clearQueue } from '../../src/admin/clear.ts'
+import { within } from '../../src/runtime/context.ts'
 import { engineOf } from '../../src/runtime/engine.ts'
 import { intercepted } from '../support/intercept.ts'
 import { times } from '../support/times.ts'
 import { jobClass, raise } from './app.ts'
 import { workflowClass } from './suites/workflows.ts'
-import { watched } from './watched.ts'
+import { resultOf, watched } from './watched.ts'
 
 const DAY = 86_400
 
@@ -166,4 +167,22 @@ test('a unique job keeps its lock through a long backoff that began while the st
   await manager.dispatch(new Pay(1))
   await drain(manager, { seconds: 16 * DAY })
   expect((await manager.dispatch(new Pay(1))).status).toBe('duplicate')
+})
+
+test('a notification that comes while a slow read outlasts the timeout of its wait is heard', async () => {
+  let isSlow = true
+  const main = intercepted(memory(), async ({ name, args }, pass) => {
+    const result = await pass()
+    if (isSlow && name === 'store.get' && args[0][0].partition.startsWith('notification/')) {
+      isSlow = false
+      await within({}, () => manager.notify('key', 'in time'))
+      engineOf(manager).clock.advance(60_000)
+    }
+    return result
+  })
+  const Flow = workflowClass(async (flow) => (await flow.waitFor('answer', 'key', { timeout: 10 }))?.data, {
+    timeout: 0,
+  })
+  const manager = configureQueue({ connections: { main }, jobs: { Flow }, logger: false })
+  expect(await resultOf(manager, new Flow())).toBe('in time')
 })

@@ -459,3 +459,24 @@ test('no child of a waiting member starts once its batch is cancelled, and the m
   await drain(manager)
   expect([effects, (await batch.fresh()).finished]).toEqual([['a', 'undo a'], true])
 })
+
+test("a child that waits after a retry by hand answers its parent's retry, without being asked each minute", async () => {
+  let isInStock = false
+  const Ship = workflowClass(async (flow) => {
+    await flow.step('pack', () => isInStock || raise('no stock'))
+    await flow.sleep('travel', 20 * DAY)
+    return 'shipped'
+  })
+  const Order = workflowClass((flow) => flow.call('ship', new Ship()))
+  const { manager, calls } = watched({ jobs: { Ship, Order } })
+  const { id } = await manager.dispatch(new Order())
+  await drain(manager)
+  isInStock = true
+  await manager.failed.retry((await manager.failed.list()).items.find(({ job }) => job === 'Ship').id)
+  await drain(manager, { seconds: 1 })
+  await manager.failed.retry(id)
+  calls.length = 0
+  await drain(manager)
+  expect(await manager.result(id)).toBe('shipped')
+  expect(calls.filter(({ name }) => name === 'transport.settle').length).toBeLessThan(10)
+})
