@@ -15,16 +15,12 @@ export function lines(test) {
       await withTenant(name[0], () => app.queue.dispatch(new Work(name), { priority }))
     }
     await app.until(() => app.seen('job.released').length === ARRIVALS.length)
-    await untilInLine(app, ARRIVALS.length, running)
-  }
-
-  /** A job's event comes before its acknowledgement. If time jumped between the two, it would be delivered again. */
-  function untilInLine(app, count, running = 0) {
+    // A job's event comes before its acknowledgement.
     const isSettled = async () => {
       const { ready, delayed, reserved } = await app.queue.size()
-      return delayed === count && ready === 0 && reserved === running
+      return delayed === ARRIVALS.length && ready === 0 && reserved === running
     }
-    return vi.waitUntil(isSettled, { interval: 25, timeout: 50_000 })
+    await vi.waitUntil(isSettled, { interval: 25, timeout: 50_000 })
   }
 
   function expectFairOrder(expect, ran) {
@@ -61,17 +57,13 @@ export function lines(test) {
     const Work = jobClass(({ data }) => data === 'first' || ran.push(data), {}, { middleware })
     const app = await open({ jobs: { Work } })
     await app.queue.dispatch(new Work('first'))
-    const runOneEachWindow = async () => {
-      await app.until(() => app.seen('job.processed').length === 1)
-      await sendAll(app, Work)
-      for (let count = 1; count <= ARRIVALS.length; count++) {
-        await app.passTime(601)
-        await maintainLines(await engineOf(app.queue).connection('main', undefined))
-        await app.until(() => app.seen('job.processed').length > count)
-        await untilInLine(app, ARRIVALS.length - count)
-      }
+    await app.workUntil(app.until(() => app.seen('job.processed').length > 0).then(() => sendAll(app, Work)))
+    // Time jumps only while no worker runs. A worker's own tick may come at any moment, and would straddle the jump.
+    for (const _ of ARRIVALS) {
+      await app.passTime(601)
+      await maintainLines(await engineOf(app.queue).connection('main', undefined))
+      await app.queue.work({ maxJobs: 1, sleep: 0.02 })
     }
-    await app.workUntil(runOneEachWindow())
     expectFairOrder(expect, ran)
   })
 
