@@ -35,7 +35,7 @@ export interface Actions {
   /** The body is the notification's data, as JSON. */
   notify: Route<'key', { first: boolean; waiting: number }>
   /** The body is the message's data, as JSON. */
-  send: Route<'id', Done>
+  send: Route<'id' | 'messageId', Done>
 }
 
 interface Route<Parameter extends string, Reply> {
@@ -181,6 +181,8 @@ export interface FailureGroups {
   matched: number
   /** Just after the newest match. A bulk action takes it, so that it leaves later failures alone. */
   before?: number | undefined
+  /** For the failures of one whole batch: how many skipped members their retry would run too. */
+  skipped?: number | undefined
   cursor?: string | undefined
 }
 

@@ -31,6 +31,17 @@ export function failures(test) {
     expect(await errorsLeft(site)).toEqual(others)
   })
 
+  test("Retry all on a batch's failures counts the skipped members that it runs too", async ({ expect, visit }) => {
+    const site = await visit({ jobs: { Charge } })
+    const { id } = await site.queue.batch(times(4, (n) => new Charge({ error: 'Declined', n }))).dispatch()
+    await site.queue.work({ maxJobs: 1 })
+    await site.work(3)
+    await site.open(`failed?batch=${id}`)
+    await site.button('Retry all 1').click()
+    expect(await site.agree()).toContain('1 failed job and 3 skipped jobs')
+    await site.shows('4 jobs retried.')
+  })
+
   test('failures appear by themselves, grouped by status and service but not by id', async ({ expect, visit }) => {
     const site = await visit({ jobs: { Charge } })
     await site.open('failed')

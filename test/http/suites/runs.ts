@@ -66,7 +66,11 @@ export function runs(test) {
     }
     const site = await openRun(visit, Order)
     await site.page.getByLabel('a new message').fill('"Hello"')
+    // The first reply is lost, so the operator sends the message again.
+    await site.page.route('**/send?*', (route) => route.fetch().then(() => route.abort()), { times: 1 })
     await site.page.keyboard.press('Enter')
+    await site.button('Dismiss').click()
+    await site.button('Send').click()
     await site.row(/first.*completed/).waitFor()
     await site.button('first receive').click()
     await site.shows('"Hello"')

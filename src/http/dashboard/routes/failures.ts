@@ -1,4 +1,4 @@
-import { retryBatch } from '../../../admin/batches.ts'
+import { countKept, retryBatch } from '../../../admin/batches.ts'
 import { cursorAt, placeOf, TIMED } from '../../../admin/cursors.ts'
 import { groupFailures } from '../../../admin/failed/groups.ts'
 import { forgetFailures, retryFailures } from '../../../admin/failed/retry.ts'
@@ -54,8 +54,14 @@ export async function readFailures(engine: Engine, query: FailureQuery): Promise
   }
 }
 
-export const readFailureGroups = async (engine: Engine, query: FailureQuery): Promise<FailureGroups> =>
-  summarize(await searchStretch(engine, await filterOf(engine, query), { below: placeOf(query.cursor, TIMED) }))
+export async function readFailureGroups(engine: Engine, query: FailureQuery): Promise<FailureGroups> {
+  const stretch = await searchStretch(engine, await filterOf(engine, query), { below: placeOf(query.cursor, TIMED) })
+  const batchId = query.cursor ? undefined : wholeBatchIn(query)
+  return { ...(await summarize(stretch)), skipped: batchId ? await countKept(engine, batchId) : undefined }
+}
+
+/** The batch whose failures the query asks for, unless it asks for only some of them. */
+const wholeBatchIn = ({ batch, q, queue, group }: FailureQuery) => (q || queue || group ? undefined : batch)
 
 async function summarize({ matches, scanned, cursor }: Stretch): Promise<FailureGroups> {
   const groups = (await groupFailures(matches, 'error')).map(({ id, name, count, jobs, lastAt }) => {
@@ -111,9 +117,9 @@ export const actOnAll =
     const onProgress = (done: number) => done > 0 && engine.clock.now() >= endsAt && stopping.abort()
     const filter = { ...(await filterOf(engine, query)), withoutReplayed: verb === 'retry' }
     const options = { signal: stopping.signal, onProgress }
-    const { batch: batchId, q, queue, group } = query
+    const batchId = wholeBatchIn(query)
     const done =
-      verb === 'retry' && batchId && !(q || queue || group)
+      verb === 'retry' && batchId
         ? await retryBatch(engine, { ...filter, batchId }, options)
         : await (verb === 'retry' ? retryFailures : forgetFailures)(engine, filter, options)
     return { done, more: stopping.signal.aborted }

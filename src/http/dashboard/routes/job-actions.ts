@@ -19,5 +19,5 @@ export async function replayJob(engine: Engine, query: Query<'id'>): Promise<Act
 export const notifyKey = (engine: Engine, { key }: Query<'key'>, data?: unknown) =>
   notify(engine, required(key, 'key'), data)
 
-export const sendMessage = (engine: Engine, { id }: Query<'id'>, data?: unknown): Promise<Done> =>
-  send(engine, required(id, 'id'), data).then(() => ({}))
+export const sendMessage = (engine: Engine, query: Actions['send']['query'], data?: unknown): Promise<Done> =>
+  send(engine, required(query.id, 'id'), data, query.messageId).then(() => ({}))

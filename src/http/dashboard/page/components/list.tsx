@@ -14,8 +14,8 @@ type ListName = { [Name in keyof Reads]: Reads[Name]['reply'] extends Page<unkno
 interface Props<Name extends ListName> {
   name: Name
   query: Reads[Name]['query']
-  /** The labels of the links to the first page and the next. */
-  pager: [first: string, next: string]
+  /** The labels of the links to the first page and the next. Without them, the URL's cursor is another list's. */
+  pager: [first: string, next: string] | undefined
   /** Shown when there is nothing to list. */
   empty: ComponentChildren
   children(page: Reads[Name]['reply']): ComponentChildren
@@ -26,7 +26,8 @@ interface Props<Name extends ListName> {
 /** A live page of a list. It passes over empty pages by itself, and then refreshes only the page on which it stopped. */
 export function List<Name extends ListName>({ name, query, pager, empty, children, footer }: Props<Name>) {
   const { screen, query: inUrl } = currentLocation()
-  const [search, setSearch] = useState({ cursor: inUrl.cursor, pagesLeft: PAGES_UNASKED, startedAt: Date.now() })
+  const cursor = pager && inUrl.cursor
+  const [search, setSearch] = useState({ cursor, pagesLeft: PAGES_UNASKED, startedAt: Date.now() })
   const polled = usePolling(name, { ...query, cursor: search.cursor })
   const goesOnAt = polled.data?.items.length === 0 ? polled.data.cursor : undefined
   const goOn = (pagesLeft: number) => setSearch({ ...search, cursor: goesOnAt, pagesLeft })
@@ -49,14 +50,14 @@ export function List<Name extends ListName>({ name, query, pager, empty, childre
       {(page) => (
         <>
           {page.items.length > 0 ? children(page) : page.cursor ? nothingYet : <Empty>{empty}</Empty>}
-          {search.cursor !== inUrl.cursor && (
+          {search.cursor !== cursor && (
             <Hint>
               The pages before this one had no match at {clockTime(search.startedAt, true)}, and are not refreshed.
             </Hint>
           )}
-          {(inUrl.cursor || (page.cursor && !goesOnAt)) && (
+          {pager && (cursor || (page.cursor && !goesOnAt)) && (
             <nav class="pager" aria-label="Pages">
-              {inUrl.cursor && <a href={href(screen, { ...inUrl, cursor: undefined })}>{pager[0]}</a>}
+              {cursor && <a href={href(screen, { ...inUrl, cursor: undefined })}>{pager[0]}</a>}
               {page.cursor && <a href={href(screen, { ...inUrl, cursor: page.cursor })}>{pager[1]}</a>}
             </nav>
           )}

@@ -20,7 +20,7 @@ interface Order {
   isDescending: boolean
 }
 
-/** Each table's order, by its first heading, so that it outlasts a visit to another screen. */
+/** Each table's order, by its sortable headings, so that it outlasts a visit to another screen. */
 const orders = new Map<string, Order>()
 
 /** On a narrow screen, each row becomes a list of labelled values. */

@@ -14,7 +14,7 @@ export function Batches({ query: { id } }: { query: Query }) {
   return (
     <>
       <ActiveFilter name="id">Only one batch.</ActiveFilter>
-      <List name="batches" query={{ id }} pager={['Newest', 'Older']} empty={empty}>
+      <List name="batches" query={{ id }} pager={id ? undefined : ['Newest', 'Older']} empty={empty}>
         {({ items }) => (
           <>
             <Card title="Batches">

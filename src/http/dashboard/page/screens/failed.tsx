@@ -100,7 +100,9 @@ async function actOnAll(verb: keyof typeof VERBS, shown: FailureGroups, filter: 
   const all = await countAll(first, filter, task)
   if (all?.matched === 0) return 'Nothing matches.'
   if (!all) return undefined
-  const title = `${label} ${counted(all.matched, 'failed job')}?`
+  const skipped = (verb === 'retry' && first.skipped) || 0
+  const total = all.matched + skipped
+  const title = `${label} ${counted(all.matched, 'failed job')}${skipped ? ` and ${counted(skipped, 'skipped job')}` : ''}?`
   const body = (
     <>
       <ul class="subject">
@@ -119,12 +121,12 @@ async function actOnAll(verb: keyof typeof VERBS, shown: FailureGroups, filter: 
   if (!(await task.ask({ title, body, verb: `${label} them`, isDestructive: verb === 'forget' }))) return undefined
   let done = 0
   for (let more = true; more && !task.signal.aborted; ) {
-    task.report(during, done, all.matched)
+    task.report(during, done, total)
     const part = await post(`${verb}-all`, { ...filter, before: String(all.before) })
     done += part.done
     more = part.more
   }
-  const left = all.matched - done
+  const left = total - done
   return `${counted(done, 'job')} ${past}${left > 0 ? `, and ${count(left)} not` : ''}.`
 }
 

@@ -10,7 +10,8 @@ export function Messages({ job }: { job: JobDetails }) {
   const { id, tenant, unread, hasMoreUnread, may } = job
   const maySend = useSession().mayManage && may.send
   if (!maySend && unread.length === 0) return null
-  const send = (data: string) => () => post('send', { id, tenant }, data).then(() => 'The message was sent.')
+  const send = (data: string, messageId: string) => () =>
+    post('send', { id, tenant, messageId }, data).then(() => 'The message was sent.')
   return (
     <Card title="Messages">
       {unread.length > 0 && (

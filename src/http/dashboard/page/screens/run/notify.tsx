@@ -29,14 +29,24 @@ export function Answers({ job }: { job: JobDetails }) {
   )
 }
 
-export function DataForm({ name, verb, actionFor }: { name: string; verb: string; actionFor(data: string): Action }) {
-  const [data, setData] = useState('')
+interface DataFormProps {
+  name: string
+  verb: string
+  /** `id` stays the same until the text changes, so that a second try after a lost reply can be told from a new text. */
+  actionFor(data: string, id: string): Action
+}
+
+/** `crypto.randomUUID` is missing from a page that is served over plain HTTP. */
+const draftOf = (data: string) => ({ data, id: crypto.getRandomValues(new Uint32Array(4)).join('-') })
+
+export function DataForm({ name, verb, actionFor }: DataFormProps) {
+  const [{ data, id }, setDraft] = useState(() => draftOf(''))
   const { isBusy, run } = useAction()
   const onSubmit = (event: SubmitEvent) => {
     event.preventDefault()
     run(async (task) => {
-      const message = await actionFor(data)(task)
-      if (message) setData('')
+      const message = await actionFor(data, id)(task)
+      if (message) setDraft(draftOf(''))
       return message
     })
   }
@@ -48,7 +58,7 @@ export function DataForm({ name, verb, actionFor }: { name: string; verb: string
         aria-label={`Data for ${name}`}
         placeholder="Data as JSON"
         value={data}
-        onInput={({ currentTarget }) => setData(currentTarget.value)}
+        onInput={({ currentTarget }) => setDraft(draftOf(currentTarget.value))}
       />
       <button type="submit" class="primary" aria-disabled={isBusy}>
         {verb}
