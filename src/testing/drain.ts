@@ -4,6 +4,7 @@ import { unparkTask } from '../delivery/unpark.ts'
 import { consumeSerially } from '../executor/consume.ts'
 import { maintainLines } from '../features/limits/upkeep.ts'
 import type { QueueManager } from '../manager.ts'
+import { peek } from '../model/envelope.ts'
 import { groupSizeOf } from '../model/policy.ts'
 import { within } from '../runtime/context.ts'
 import type { Connection } from '../runtime/engine.ts'
@@ -14,7 +15,12 @@ import { toMs } from '../support/clock.ts'
 import { UsageError } from '../support/errors.ts'
 import { checkOptions, is } from '../support/options.ts'
 
-const MAX_JUMPS = 100_000
+const MAX_WAITS = 100_000
+
+const endlessError = () =>
+  new UsageError(
+    `drain() gave up after ${MAX_WAITS} waits. Does a job retry or defer for ever? Limit its tries, or give it a delay and retryFor.`,
+  )
 
 /**
  * For tests: runs every job of the manager's `memory` connections, one at a time, until none is left. The manager's
@@ -37,7 +43,7 @@ export function drain(manager: QueueManager, options: { seconds?: number | undef
     const connections = await Promise.all(names.map((name) => engine.connection(name, undefined)))
     let deliveries = 0
     let isIdle = false
-    for (let jumps = 0; jumps < MAX_JUMPS; ) {
+    for (let jumps = 0; jumps < MAX_WAITS; ) {
       // Jobs that wait for a limit need the tick only once the queues are empty.
       const linesDueAt = isIdle ? Math.min(...(await Promise.all(connections.map(tickLines)))) : Infinity
       // Read the next due time before running jobs. Real time passes too, and a job that comes due between the two
@@ -56,9 +62,7 @@ export function drain(manager: QueueManager, options: { seconds?: number | undef
       leftMs -= waitMs
       jumps++
     }
-    throw new UsageError(
-      `drain() gave up after ${MAX_JUMPS} waits. Does a job retry or defer for ever? Give it tries or retryFor.`,
-    )
+    throw endlessError()
   })
 }
 
@@ -78,6 +82,8 @@ async function runReady(connection: Connection): Promise<number> {
   for (const queue of await openQueues(connection)) {
     const deliveries = await connection.transport.reserve(queue, reservationSize(connection), 0)
     await consumeSerially({ connection }, deliveries)
+    // A job that comes back at once never makes the clock jump.
+    if (deliveries.some(({ body }) => (peek(body)?.hop ?? 0) >= MAX_WAITS)) throw endlessError()
     ran += deliveries.length
   }
   return ran

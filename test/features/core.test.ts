@@ -212,3 +212,11 @@ test("a listener's error does not reach the job", async () => {
   expect(errors.mock.calls).toMatchObject([[{ message: 'listener' }]])
   expect((await manager.failed.list()).items).toEqual([])
 })
+
+test('drain gives up on a job that comes back at once for ever', async () => {
+  const manager = inMemory({ Work: jobClass((job) => job.defer(0)) })
+  const { transport } = await engineOf(manager).connection('memory', undefined)
+  const body = JSON.stringify({ v: 1, id: crypto.randomUUID(), job: 'Work', dueAt: Date.now(), hop: 99_990 })
+  await transport.send([{ queue: 'default', body, delayMs: 0 }])
+  await expect(drain(manager)).rejects.toThrow('defer for ever')
+})

@@ -1,4 +1,4 @@
-import { configureQueue, memory, withTenant } from 'quayside'
+import { configureQueue, memory, Workflow, withTenant } from 'quayside'
 import { drain } from 'quayside/testing'
 import { expect, onTestFinished, test } from 'vitest'
 import { jobClass } from './app.ts'
@@ -60,4 +60,16 @@ test('an assertion about a job that is not faked is an error, and so is a bad "o
   const { Mail, Work, manager, fake } = setUp({ only: ['Mail'] })
   expect(() => fake.assertNotPushed(Work)).toThrow('Add it to "only"')
   expect(() => manager.fake({ only: Mail })).toThrow('an array of job classes')
+})
+
+test('with "only", a message for the id of a faked workflow is recorded', async () => {
+  class Chat extends Workflow {
+    handle() {}
+  }
+  const manager = configureQueue({ connections: { memory: memory() }, jobs: { Chat }, logger: false })
+  onTestFinished(() => manager.close())
+  const fake = manager.fake({ only: [Chat] })
+  const { id } = await manager.dispatch(new Chat())
+  expect(await manager.send(id, 'Hello')).toEqual({ id, status: 'sent' })
+  expect(fake.assertSent(id).data).toBe('Hello')
 })

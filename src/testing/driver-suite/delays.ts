@@ -115,7 +115,7 @@ export const delayChecks: Check[] = [
     await assertWakes(transport, LONG_DELAY_MS, AbortSignal.timeout(50))
   }),
 
-  check('does not sleep through a message sent before or during a wait', async ({ transport }) => {
+  check('ends a wait in time for a message that was sent before or during it', async ({ transport }) => {
     await assertNothingDue(transport)
     await send(transport, [message('before')])
     await assertWakes(transport, 200)

@@ -121,10 +121,7 @@ export class QueueFake {
     )
   }
 
-  /**
-   * Asserts that `notify()` was called with this key, and returns the first notification that matches. A repeat of a
-   * key is not recorded, as it has no effect.
-   */
+  /** Asserts that `notify()` was called with this key, and returns the first notification that matches. */
   assertNotified(key: string, predicate?: (notification: PushedNotification) => unknown): PushedNotification {
     const found = this.#recording.notifications.find((it) => it.key === key && (!predicate || predicate(it)))
     return found ?? this.#fail(`Expected the notification ${show(key)}${matching(predicate)}.`)

@@ -82,6 +82,7 @@ export class Recording implements Recorder {
     const isRepeat =
       messageId !== undefined && this.messages.some((it) => it.messageId === messageId && idOf(it) === id)
     if (!isRepeat) this.messages.push(message)
-    return this.only?.has(job) === false ? undefined : { id, status: isRepeat ? 'duplicate' : 'sent' }
+    const isReal = this.only?.has(job) === false && !this.hasTaken(id)
+    return isReal ? undefined : { id, status: isRepeat ? 'duplicate' : 'sent' }
   }
 }
