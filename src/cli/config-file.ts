@@ -1,6 +1,7 @@
 import { existsSync, realpathSync, statSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
 import { pathToFileURL } from 'node:url'
+import { getTsconfig } from 'get-tsconfig'
 import { explainBuildFailure } from '../bundling/compile.ts'
 import { exportedManager } from '../bundling/exported-manager.ts'
 import { inspectSources } from '../bundling/inspect-sources.ts'
@@ -12,19 +13,27 @@ import { installHooks } from './loader/hooks.ts'
 import { scan } from './loader/scan.ts'
 import { warn } from './output.ts'
 
-const NAMES = ['.', 'src'].flatMap((folder) =>
-  ['ts', 'mts', 'cts', 'js', 'mjs', 'cjs'].map((extension) => join(folder, `queue.config.${extension}`)),
-)
+const NAMES = ['ts', 'mts', 'cts', 'js', 'mjs', 'cjs'].map((extension) => `queue.config.${extension}`)
+
+/** The first config in these folders. */
+export const configIn = (folders: readonly string[]): string | undefined =>
+  folders.flatMap((folder) => NAMES.map((name) => join(folder, name))).find(existsSync)
+
+/** The `rootDir` of the nearest tsconfig, which is where `init` writes. */
+function rootDirOf(folder: string): string {
+  const { path = '', config = {} } = getTsconfig(folder) ?? {}
+  const rootDir = config.compilerOptions?.rootDir
+  return rootDir ? resolve(dirname(path), rootDir) : folder
+}
 
 export function findConfig(given: string | undefined): string {
   if (given !== undefined) {
     if (statSync(given, { throwIfNoEntry: false })?.isFile()) return resolve(given)
     throw new UsageError(`There is no file at ${given}. Give --config the file that calls configureQueue.`)
   }
-  for (const folder of foldersFrom(process.cwd())) {
-    const found = NAMES.map((name) => join(folder, name)).find(existsSync)
-    if (found) return found
-  }
+  const usual = foldersFrom(process.cwd()).flatMap((folder) => [folder, join(folder, 'src')])
+  const found = configIn(usual) ?? configIn([rootDirOf(process.cwd())])
+  if (found) return found
   throw new UsageError('There is no queue.config.ts here or above. Name it with --config, or run: quayside init')
 }
 
@@ -35,7 +44,8 @@ export function findConfig(given: string | undefined): string {
 export function workingFolder(config: string): string {
   const root = manifestFolderOf(config) ?? dirname(config)
   const holdsConfig = (folder: string) => isWithin(root, folder) && isWithin(folder, config)
-  return foldersFrom(process.cwd()).find((it) => holdsConfig(it) && it !== join(root, 'src')) ?? process.cwd()
+  const isSources = (folder: string) => folder !== root && (folder === join(root, 'src') || folder === rootDirOf(root))
+  return foldersFrom(process.cwd()).find((it) => holdsConfig(it) && !isSources(it)) ?? process.cwd()
 }
 
 /** Has Node load the config. The user's own files are compiled first, and packages load as they are. */

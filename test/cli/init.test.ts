@@ -1,8 +1,10 @@
-import { existsSync, readFileSync } from 'node:fs'
+import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs'
 import { join } from 'node:path'
-import { expect, test } from 'vitest'
-import { tool } from '../../scripts/lib/run.js'
+import { describe, expect, test } from 'vitest'
+import { root, tool } from '../../scripts/lib/run.js'
 import { installPackage, runIn, userEnvironment, writeFiles } from '../support/package.ts'
+import { scratchDirectory } from '../support/scratch.ts'
+import { BIN } from './operator.ts'
 
 const STRICTEST = { noImplicitOverride: true, noPropertyAccessFromIndexSignature: true, noUnusedParameters: true }
 
@@ -60,4 +62,49 @@ test('a plain CommonJS service gets JavaScript that it can require', { timeout: 
     'node_modules\ncdk.out/\nquayside.out/\n.env\n.env.local\n',
   )
   node('infra/app.js')
+})
+
+describe('in a project that has files of its own', () => {
+  function inProject(files, folder = '.') {
+    const project = scratchDirectory()
+    writeFiles(project, files)
+    mkdirSync(join(project, 'node_modules'))
+    symlinkSync(root, join(project, 'node_modules/quayside'))
+    const quayside = (...args) => runIn(join(project, folder), process.execPath, [BIN, ...args], { env: process.env })
+    return { project, quayside }
+  }
+
+  test('init writes no second config', () => {
+    const { project, quayside } = inProject({ 'package.json': '{}', 'src/queue.config.mjs': '' })
+    expect(() => quayside('init', '--no-install')).toThrow(/config is src\/queue.config.mjs/)
+    expect(readdirSync(project).sort()).toEqual(['node_modules', 'package.json', 'src'])
+  })
+
+  test("init's next steps work beside a workspace, a CDK app, an index of jobs and any rootDir", () => {
+    const files = {
+      'pnpm-workspace.yaml': '',
+      'pnpm-lock.yaml': '',
+      'api/package.json': '{ "type": "module" }',
+      'api/tsconfig.json': '{ "compilerOptions": { "rootDir": "lib", "allowImportingTsExtensions": true } }',
+      'api/cdk.json': '{ "app": "node bin/site.js" }',
+      'api/lib/jobs/index.ts': '// Our jobs.',
+    }
+    const { quayside } = inProject(files, 'api')
+    const printed = quayside('init', '--no-install')
+    expect(printed).toContain('Still to run: pnpm add')
+    expect(printed).toContain('npx cdk deploy --app "npx tsx lib/infra/app.ts"')
+    expect(quayside('queue:dispatch', 'SayHello', '{"name":"you"}', '--connection=sync')).toContain('Hello, you!')
+  })
+
+  test('make:job registers a job with a .cjs config, in an index that replaces its exports', () => {
+    const { quayside } = inProject({
+      'package.json': '{ "type": "module" }',
+      'jobs/index.cjs': 'module.exports = {}',
+      'queue.config.cjs': `const { configureQueue, sync } = require('quayside')
+const jobs = require('./jobs/index.cjs')
+module.exports = configureQueue({ connections: { sync: sync() }, jobs })`,
+    })
+    quayside('make:job', 'SendReceipt')
+    expect(quayside('queue:dispatch', 'SendReceipt', '7')).toContain('SendReceipt ran with 7')
+  })
 })

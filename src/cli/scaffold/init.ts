@@ -1,15 +1,16 @@
-import { spawnSync } from 'node:child_process'
 import { existsSync, writeFileSync } from 'node:fs'
-import { basename, dirname, posix, resolve } from 'node:path'
-import { fileURLToPath } from 'node:url'
+import { basename, posix, resolve } from 'node:path'
 import type { Command } from 'commander'
 import { toError, UsageError } from '../../support/errors.ts'
 import { readTextFile } from '../../support/text-file.ts'
 import { action, define } from '../command.ts'
+import { configIn } from '../config-file.ts'
 import { print } from '../output.ts'
 import { create, kebabCase, pascalCase } from './files.ts'
-import { COMMONJS_STYLE, DEFAULT_STYLE, isPlainCommonJs, sourceFolder, styleOf } from './style.ts'
-import { jsonSource, projectFiles } from './templates.ts'
+import { addPackages } from './install.ts'
+import { commonJsStyleOf, DEFAULT_STYLE, isPlainCommonJs, sourceFolder, styleOf } from './style.ts'
+import { withExport } from './syntax.ts'
+import { appCommand, jsonSource, type Layout, pathIn, projectFiles } from './templates.ts'
 
 interface Project {
   type?: string
@@ -19,10 +20,6 @@ interface Project {
   jest?: { testRegex?: unknown }
 }
 
-const TOOLS = ['aws-cdk-lib', 'constructs', 'aws-cdk', 'fauxqs', 'dynalite']
-const TYPESCRIPT_TOOLS = ['tsx', 'typescript', '@types/node']
-const INSTALLERS = { 'pnpm-lock.yaml': 'pnpm', 'yarn.lock': 'yarn', 'bun.lock': 'bun' }
-
 /** The .env files that `dev` reads hold secrets. */
 const IGNORED = ['node_modules/', 'cdk.out/', 'quayside.out/', '.env', '.env.local']
 
@@ -30,8 +27,7 @@ const NEXT_STEPS = `
 Next:
   npx quayside dev                                        local AWS, with reload and a dashboard
   npx quayside queue:dispatch SayHello '{"name":"world"}' in another terminal
-  npm test
-  npx cdk deploy`
+  npm test`
 
 export function addInitCommand(program: Command): void {
   define(program, 'init', { summary: 'Start a project here: a config, a job, a test and a stack', example: 'init' })
@@ -47,38 +43,45 @@ async function init({ install }: { install: boolean }): Promise<void> {
   const runner = (['vitest', 'jest'] as const).find((name) => project.scripts?.test?.includes(name)) ?? 'node:test'
   // Vitest cannot be loaded with require(), and runs TypeScript without any set-up.
   const writesCommonJs = runner !== 'vitest' && !existsSync('queue.config.ts') && isPlainCommonJs()
-  const test = writesCommonJs ? 'node --test test/*.test.js' : `tsx --test ${posix.join(sources, 'test/*.test.ts')}`
-  if (addTestScript(project, test, writesCommonJs)) print(`${isNew ? 'Wrote' : 'Added a test script to'} package.json`)
-  const known = { ...project.dependencies, ...project.devDependencies }
-  const stackName = /^[A-Z][A-Za-z\d]{0,60}$/.exec(pascalCase(folder))?.[0] ?? 'Jobs'
   const typeScriptStyle = existsSync('tsconfig.json') ? styleOf(resolve(sources)) : DEFAULT_STYLE
-  const files = projectFiles({
-    stackName,
+  const layout: Layout = {
+    stackName: /^[A-Z][A-Za-z\d]{0,60}$/.exec(pascalCase(folder))?.[0] ?? 'Jobs',
     folder: sources,
-    style: writesCommonJs ? COMMONJS_STYLE : typeScriptStyle,
+    style: writesCommonJs ? commonJsStyleOf('.') : typeScriptStyle,
     runner,
     testName: String(project.jest?.testRegex).includes('spec') ? 'jobs.spec' : 'jobs.test',
-  })
-  for (const [path, content] of Object.entries(files)) {
-    print(`${create(path, content) ? 'Wrote' : 'Kept '} ${path}`)
   }
+  refuseSecondConfig(layout)
+  const test = writesCommonJs ? 'node --test test/*.test.js' : `tsx --test ${posix.join(sources, 'test/*.test.ts')}`
+  if (addTestScript(project, test, writesCommonJs)) print(`${isNew ? 'Wrote' : 'Added a test script to'} package.json`)
+  for (const [path, content] of Object.entries(projectFiles(layout))) print(writeFile(path, content, layout))
   print(updateGitignore())
-  const missing = [...TOOLS, ...(writesCommonJs ? [] : TYPESCRIPT_TOOLS)].filter((name) => !(name in known))
-  const installer = Object.entries(INSTALLERS).find(([lock]) => existsSync(lock))?.[1] ?? 'npm'
-  const ownFolder = dirname(fileURLToPath(import.meta.resolve('quayside/package.json')))
-  const steps = [
-    ...('quayside' in known ? [] : [['add', ...(installer === 'npm' ? ['--install-links'] : []), ownFolder]]),
-    ...(missing.length > 0 ? [['add', '-D', ...missing]] : []),
-  ]
-  for (const args of steps) {
-    const line = [installer, ...args].join(' ')
-    print(`\n${install ? 'Running' : 'Still to run'}: ${line}`)
-    // On Windows a package manager is a script, which only a shell can start.
-    if (install && spawnSync(installer, args, { stdio: 'inherit', shell: process.platform === 'win32' }).status !== 0) {
-      throw new Error(`The files are written, but installing failed. Run it again: ${line}`)
-    }
-  }
+  addPackages({ ...project.dependencies, ...project.devDependencies }, { install, isTypeScript: !writesCommonJs })
   print(NEXT_STEPS)
+  print(`  ${deployCommand(layout)}`)
+}
+
+/** The commands would take one of the two configs, and the app might take the other. */
+function refuseSecondConfig(layout: Layout): void {
+  const [existing, own] = [configIn(['.', 'src', layout.folder]), pathIn(layout, 'queue.config')]
+  if (existing === undefined || resolve(existing) === resolve(own)) return
+  throw new UsageError(
+    `This project's config is ${existing}, and init would write a second one. Add jobs with make:job, or move that file to ${own}.`,
+  )
+}
+
+/** Returns the line that tells the user what was done. An index that is kept must still export the first job. */
+function writeFile(path: string, content: string, layout: Layout): string {
+  if (create(path, content)) return `Wrote ${path}`
+  if (path !== pathIn(layout, 'jobs/index') || /\bSayHello\b/.test(readTextFile(path))) return `Kept  ${path}`
+  writeFileSync(path, withExport(readTextFile(path), content))
+  return `Added SayHello to ${path}`
+}
+
+/** A cdk.json that was there before starts the user's own app, which has no queue. */
+function deployCommand(layout: Layout): string {
+  const isOwnApp = readTextFile('cdk.json').includes(pathIn(layout, 'infra/app'))
+  return isOwnApp ? 'npx cdk deploy' : `npx cdk deploy --app "${appCommand(layout)}"`
 }
 
 /**
@@ -87,7 +90,8 @@ async function init({ install }: { install: boolean }): Promise<void> {
  */
 function addTestScript(project: Project, test: string, isCommonJs: boolean): boolean {
   if (project.scripts?.test && !project.scripts.test.includes('no test specified')) return false
-  const isBare = !isCommonJs && Object.keys(project).every((key) => key === 'dependencies')
+  const isBare =
+    !isCommonJs && !existsSync('tsconfig.json') && Object.keys(project).every((key) => key === 'dependencies')
   const scripts = { ...project.scripts, test }
   writeFileSync('package.json', jsonSource({ ...(isBare && { private: true, type: 'module' }), ...project, scripts }))
   return true

@@ -8,14 +8,14 @@ import { findConfig } from '../config-file.ts'
 import { exitAsFailed } from '../failure.ts'
 import { print, warn } from '../output.ts'
 import { create, kebabCase, pascalCase } from './files.ts'
-import { COMMONJS_STYLE, type Style, styleOf } from './style.ts'
-import { fileExtension, importNames, reExport } from './syntax.ts'
+import { commonJsStyleOf, type Style, styleOf } from './style.ts'
+import { fileExtension, importNames, reExport, withExport } from './syntax.ts'
 import { jobSource, middlewareSource, workflowSource } from './templates.ts'
 
 type Template = (name: string, style: Style) => string
 
 /** Matches a config that takes its jobs from the index of the jobs folder. */
-const LOADS_INDEX = /(import \* as \w+ from |\w+ = require\()['"]\.\/jobs(\/index(\.[jt]s)?)?['"]/
+const LOADS_INDEX = /(import \* as \w+ from |\w+ = require\()['"]\.\/jobs(\/index(\.c?[jt]s)?)?['"]/
 
 export function addMakeCommands(program: Command): void {
   define(program, 'make:job <name>', {
@@ -41,8 +41,8 @@ function write(flags: CommonFlags, typed = '', folder: string, template: Templat
   }
   const config = findConfig(flags.config)
   const source = readTextFile(config)
-  const isCommonJs = config.endsWith('.js') && /^module\.exports\b/m.test(source)
-  const style = isCommonJs ? COMMONJS_STYLE : styleOf(dirname(config))
+  const isCommonJs = config.endsWith('.cjs') || (config.endsWith('.js') && /^module\.exports\b/m.test(source))
+  const style = isCommonJs ? commonJsStyleOf(dirname(config)) : styleOf(dirname(config))
   const file = kebabCase(name)
   const path = relative('.', join(dirname(config), folder, file + fileExtension(style)))
   if (!create(path, template(name, style))) throw new UsageError(`${path} exists already. Choose another name.`)
@@ -72,12 +72,4 @@ async function makeJob(flags: CommonFlags & { workflow?: boolean }, [typed]: str
     warn(`${relative('.', config)} has no list of jobs to add it to. Import it there, and write: jobs: { ${name} }`)
     exitAsFailed()
   }
-}
-
-/** Adds the line in alphabetical order, as a formatter would. */
-function withExport(index: string, line: string): string {
-  const next = [...index.matchAll(/^(export \{ |exports\.)\w.*/gm)].find(([other]) => other > line)
-  if (next) return index.slice(0, next.index) + line + index.slice(next.index)
-  const newline = line.endsWith('\r\n') ? '\r\n' : '\n'
-  return index + (/[^\n]$/.test(index) ? newline : '') + line
 }

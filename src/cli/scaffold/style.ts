@@ -8,7 +8,7 @@ export interface Style {
   /** Whether they are JavaScript that calls `require`, and not TypeScript. */
   readonly isCommonJs: boolean
   /** How a relative import ends. */
-  readonly extension: '.ts' | '.js' | ''
+  readonly extension: '.ts' | '.js' | '.cjs' | ''
   /** Whether a member that replaces one of `Job` must say `override`. */
   readonly marksOverrides: boolean
   /** Whether `process.env.NAME` must be written with brackets. */
@@ -26,7 +26,11 @@ export const DEFAULT_STYLE: Style = {
   lacksNodeTypes: false,
 }
 
-export const COMMONJS_STYLE: Style = { ...DEFAULT_STYLE, isCommonJs: true, extension: '' }
+export const commonJsStyleOf = (folder: string): Style => ({
+  ...DEFAULT_STYLE,
+  isCommonJs: true,
+  extension: isDeclaredEsm(resolve(folder, 'file.js')) ? '.cjs' : '',
+})
 
 export function styleOf(folder: string): Style {
   const options = getTsconfig(folder)?.config.compilerOptions

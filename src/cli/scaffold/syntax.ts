@@ -1,7 +1,7 @@
 // The parts of a template that differ between TypeScript and CommonJS, or between tsconfigs.
 import type { Style } from './style.ts'
 
-export const fileExtension = ({ isCommonJs }: Style): string => (isCommonJs ? '.js' : '.ts')
+export const fileExtension = ({ isCommonJs, extension }: Style): string => (isCommonJs ? extension || '.js' : '.ts')
 
 /** Text that only TypeScript has. */
 export const typed = (text: string, { isCommonJs }: Style): string => (isCommonJs ? '' : text)
@@ -37,3 +37,13 @@ export const exported = (name: string, declaration: string, { isCommonJs }: Styl
   isCommonJs ? `${declaration}\n\nmodule.exports = { ${name} }\n` : `export ${declaration}\n`
 
 export const exportDefault = ({ isCommonJs }: Style): string => (isCommonJs ? 'module.exports =' : 'export default')
+
+/** Adds a line to an index in alphabetical order, as a formatter would. */
+export function withExport(index: string, line: string): string {
+  // Once `module.exports` has been replaced, adding to `exports` has no effect.
+  const isReplaced = /^module\.exports\s*=/m.test(index)
+  const next = !isReplaced && [...index.matchAll(/^(export \{ |exports\.)\w.*/gm)].find(([other]) => other > line)
+  if (next) return index.slice(0, next.index) + line + index.slice(next.index)
+  const newline = line.endsWith('\r\n') ? '\r\n' : '\n'
+  return index + (/[^\n]$/.test(index) ? newline : '') + (isReplaced ? line.replace(/^exports/, 'module.$&') : line)
+}

@@ -140,18 +140,23 @@ export interface Layout {
   readonly testName: string
 }
 
-export function projectFiles({ stackName, folder, style, runner, testName }: Layout): Record<string, string> {
-  const at = (name: string) => posix.join(folder, name + fileExtension(style))
+export const pathIn = ({ folder, style }: Layout, name: string): string =>
+  posix.join(folder, name + fileExtension(style))
+
+/** What runs the stack's file. */
+export const appCommand = (layout: Layout): string =>
+  `${layout.style.isCommonJs ? 'node' : 'npx tsx'} ${pathIn(layout, 'infra/app')}`
+
+export function projectFiles(layout: Layout): Record<string, string> {
+  const { stackName, style, runner, testName } = layout
+  const at = (name: string) => pathIn(layout, name)
   return {
     [at('queue.config')]: configSource(style),
     [at('jobs/index')]: reExport('SayHello', './say-hello', style),
     [at('jobs/say-hello')]: firstJobSource(style),
     [at(`test/${testName}`)]: testSource(style, runner),
     [at('infra/app')]: stackSource(stackName, at('queue.config'), style),
-    'cdk.json': jsonSource({
-      app: `${style.isCommonJs ? 'node' : 'npx tsx'} ${at('infra/app')}`,
-      context: CDK_CONTEXT,
-    }),
+    'cdk.json': jsonSource({ app: appCommand(layout), context: CDK_CONTEXT }),
     ...(!style.isCommonJs && { 'tsconfig.json': jsonSource(TSCONFIG) }),
   }
 }
