@@ -86,11 +86,10 @@ export class Lock {
     if (!lease.isWanted) return
     const front = await this.#front(1)
     const { version } = newReservation(this.backend, { isFirm: front && this.#mustNotBeOvertaken(front.jobs[0]) })
-    const [, next] = await Promise.all([
-      lease.replaceWith({}, RESERVATION_MS, version),
-      front && this.#claimNext(front),
-    ])
-    if (await this.#wake(next, index, version)) await this.check()
+    // A job is claimed only for a slot that is reserved. Otherwise two could be woken for one, and swap places.
+    const other = await lease.replaceWith({}, RESERVATION_MS, version)
+    if (other) return this.offer({ slot: index })
+    if (await this.#wake(front && (await this.#claimNext(front)), index, version)) await this.check()
   }
 
   /** Gives a slot to the next job, if it is free or still has this reservation. Otherwise its holder will do so. */

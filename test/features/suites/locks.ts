@@ -123,6 +123,30 @@ export function locks(test) {
     expect(await slotAfterDays()).toBeUndefined()
   })
 
+  test('the line keeps its order if the tick frees a lock just as its workflow does', async ({ expect, open }) => {
+    const ran = []
+    const Flow = workflowClass((flow) => flow.waitFor('go', 'go', { timeout: DAY }), {}, locked())
+    const Other = jobClass(({ data }) => ran.push(data), {}, locked())
+    const app = await open({ jobs: { Flow, Other } })
+    for (const [index, job] of [new Flow(), new Other('first'), new Other('second')].entries()) {
+      await app.queue.dispatch(job)
+      await app.workUntil(countOf(app, 'job.released', index + 1))
+    }
+    let hasTicked = false
+    const intercept = async (call, pass) => {
+      const reservesSlot = call.name.startsWith('store.swap') && JSON.stringify(call.args).includes('"open/')
+      if (!reservesSlot || hasTicked) return pass()
+      hasTicked = true
+      await app.queue.tick()
+      return pass()
+    }
+    await app.queue.notify('go')
+    await app.process({ intercept }).work({ maxJobs: 1, sleep: 0.02 })
+    await app.workUntil(() => ran.length === 2, { concurrency: 1 })
+    expect(hasTicked).toBe(true)
+    expect(ran).toEqual(['first', 'second'])
+  })
+
   test('a workflow that is cancelled while it waits frees its lock', async ({ expect, open }) => {
     const { app, log, ids, until } = await twoRuns(open, locked())
     await app.queue.cancel(ids[0])
