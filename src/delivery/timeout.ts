@@ -23,8 +23,11 @@ const neighboursOn = memoizePer((_: Clock['after']) => ({
   /** These two counts tell a job whether it has had the process to itself. */
   running: 0,
   ended: 0,
-  /** Most jobs end in the turn in which they began, so a timeout gets its timer only in the next one. */
-  unarmed: new Set<Timeout>(),
+  /**
+   * Most jobs end in the turn in which they began, so a timeout gets its timer only in the next one. This is no Set,
+   * because a long-lived one keeps its deleted entries from the garbage collector for a while.
+   */
+  unarmed: [] as Timeout[],
   isArming: false,
 }))
 
@@ -37,6 +40,7 @@ export class Timeout {
   readonly #owner: Owner
   #cancelTimer: (() => void) | undefined
   #isRunning = false
+  #needsTimer = false
   #isStopped = false
   #pauses = 0
   #startedAt = 0
@@ -94,13 +98,14 @@ export class Timeout {
 
   #armSoon(): void {
     const neighbours = this.#neighbours
-    neighbours.unarmed.add(this)
+    this.#needsTimer = true
+    neighbours.unarmed.push(this)
     if (neighbours.isArming) return
     neighbours.isArming = true
     this.#clock.soon(() => {
       neighbours.isArming = false
-      for (const timeout of neighbours.unarmed) timeout.#startSlice(timeout.#startedAt, timeout.#endedAtStart)
-      neighbours.unarmed.clear()
+      for (const timeout of neighbours.unarmed.splice(0))
+        if (timeout.#needsTimer) timeout.#startSlice(timeout.#startedAt, timeout.#endedAtStart)
     })
   }
 
@@ -113,8 +118,8 @@ export class Timeout {
     if (!this.#isRunning) return
     this.#cancelTimer?.()
     this.#isRunning = false
-    this.#neighbours.unarmed.delete(this)
-    this.#neighbours.running--
+    this.#needsTimer = false
+    if (--this.#neighbours.running === 0) this.#neighbours.unarmed.length = 0
     this.#neighbours.ended++
   }
 
@@ -137,6 +142,7 @@ export class Timeout {
 
   /** The slice began at `since`, when `ended` timeouts had ended. */
   #startSlice(since: number, ended: number): void {
+    this.#needsTimer = false
     const passedMs = this.#clock.now() - since
     const invocationLeftMs = (this.#deadline?.leftMs ?? Infinity) + passedMs
     const ownLeftMs = this.#limitMs - (this.#chargedMs - this.#waitedMs)
