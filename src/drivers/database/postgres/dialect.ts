@@ -76,6 +76,10 @@ function forRows(rows: readonly Params[], template: (source: string) => string):
   return [{ sql, params: arrays.map(({ param }) => param) }]
 }
 
+/** As `forRows`, for a write or a read by key. A single row needs no arrays, and is planned in half the time. */
+const forKeys = (rows: readonly Params[], template: (source?: string) => string): Statement[] =>
+  rows.length === 1 ? [bind(template(), rows[0])] : forRows(rows, template)
+
 function claim({ table, set, selectIds, returning }: Claim, rows: readonly Params[]): Statement[] {
   const [first = {}] = rows
   // Hiding the limit in a subquery keeps the planner on the index, even when its statistics predate a burst of jobs.
@@ -96,10 +100,10 @@ function claim({ table, set, selectIds, returning }: Claim, rows: readonly Param
  * every key. `IS TRUE` keeps it from making a join of this, so it hashes the keys.
  */
 const deleteHeld = (table: string, rows: readonly Params[]) =>
-  forRows(
-    rows,
-    (source) =>
-      `DELETE FROM ${table} WHERE id = ANY (ARRAY(SELECT :id FROM ${source})) AND ((id, receipt) IN (SELECT :id, :receipt FROM ${source})) IS TRUE`,
+  forKeys(rows, (source) =>
+    source
+      ? `DELETE FROM ${table} WHERE id = ANY (ARRAY(SELECT :id FROM ${source})) AND ((id, receipt) IN (SELECT :id, :receipt FROM ${source})) IS TRUE`
+      : `DELETE FROM ${table} WHERE id = :id AND receipt = :receipt`,
   )
 
 export function postgresDialect(schema: string | undefined): Dialect {
@@ -113,14 +117,12 @@ export function postgresDialect(schema: string | undefined): Dialect {
     table,
     bind,
     insert: (insert, rows) =>
-      forRows(
-        rows,
-        (source) =>
-          onConflict(insert, `${insertInto(insert)} SELECT ${expressionsOf(insert)} FROM ${source}`) +
-          returningOf(insert),
-      ),
+      forKeys(rows, (source) => {
+        const values = source ? `SELECT ${expressionsOf(insert)} FROM ${source}` : `VALUES (${expressionsOf(insert)})`
+        return onConflict(insert, `${insertInto(insert)} ${values}`) + returningOf(insert)
+      }),
     keyed: (keyed, rows) =>
-      forRows(rows, (source) => keyedSql(keyed, source) + (keyed.lock ? ' FOR UPDATE' : returningOf(keyed))),
+      forKeys(rows, (source) => keyedSql(keyed, source) + (keyed.lock ? ' FOR UPDATE' : returningOf(keyed))),
     selectForEach: (select, rows) =>
       forRows(rows, (source) => `SELECT found.* FROM ${source}, LATERAL (${select}) AS found`),
     claim,
