@@ -58,8 +58,11 @@ const reserveCost = (driver) => ({
 })
 
 /** One job at a time shows what each reserve costs. Use it with `--against`. */
-const oneByOne = (driver) =>
-  race(`${driver}-one-by-one`, `Drain one job at a time, ${driver}`, { ...drain(3000), concurrency: 1 }, [])
+function oneByOne(driver) {
+  const settings = { ...drain(3000), concurrency: 1 }
+  const title = `Drain one job at a time, ${driver}`
+  return race(`${driver}-one-by-one`, title, driver === 'sqlite' ? normal(settings) : settings, [])
+}
 
 const streamDelay = (driver) => ({
   name: `${driver}-stream`,

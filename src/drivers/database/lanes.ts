@@ -150,7 +150,7 @@ export class Lanes {
       return (await link.run<Row>(() => claim({ table, set, returning, selectIds: `SELECT id ${oldest}` }, shares)))
         .rows
     return link.transact(function* () {
-      const select = `SELECT ${returning} ${oldest} LIMIT :limit FOR UPDATE SKIP LOCKED`
+      const select = `SELECT ${returning} ${oldest} LIMIT :limit${dialect.locksRows ? ' FOR UPDATE SKIP LOCKED' : ''}`
       const { rows } = yield* step<Row>(dialect.selectForEach(select, shares))
       const ids = rows.map(({ id }) => ({ id: Number(id), receipt: shares[0]?.receipt ?? 0 }))
       yield dialect.keyed({ table, set, where: 'id = :id' }, ids)

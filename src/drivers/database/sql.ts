@@ -84,7 +84,7 @@ export interface Dialect {
   deleteHeld?(table: string, rows: readonly Params[]): Statement[]
   /** Runs a SELECT once for each row of parameters. The results come together, in no particular order. */
   selectForEach(template: string, rows: readonly Params[]): Statement[]
-  /** Runs a claim once for each row of parameters. It is absent if the database has no UPDATE … RETURNING. */
+  /** Runs a claim once for each row of parameters. Without it, a transaction reads the rows and then updates them. */
   claim?(claim: Claim, rows: readonly Params[]): Statement[]
   /** The hint to put after a table's name, where the planner must be told to use an index. */
   forceIndex?(name: string): string

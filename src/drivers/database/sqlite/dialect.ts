@@ -39,8 +39,6 @@ export function sqliteDialect(clock: Clock): Dialect {
     },
     keyed: (keyed, rows) => forEach(keyedSql(keyed), rows),
     selectForEach: forEach,
-    claim: ({ table, set, selectIds, returning }, rows) =>
-      forEach(`UPDATE ${table} SET ${set} WHERE id IN (${selectIds} LIMIT :limit) RETURNING ${returning}`, rows),
     columnsOf: (table) => ({ sql: 'SELECT name FROM pragma_table_info(?)', params: [table] }),
     createTable: (name, columns, indexes) => createWithIndexes(quote(name), columns, indexes),
     alterTable: (name, columns, index, oldIndex) => alterWithIndex(quote(name), columns, index, quote(oldIndex)),
