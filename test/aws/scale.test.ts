@@ -6,6 +6,7 @@ import { useBackend } from '../cli/operator.ts'
 import { jobs, Say } from '../cli/queue.config.ts'
 import { sqsBackend } from '../support/backends/sqs.ts'
 import { Process } from '../support/process.ts'
+import { isFullSize } from '../support/size.ts'
 import { times } from '../support/times.ts'
 
 vi.setConfig({ testTimeout: 300_000 })
@@ -30,13 +31,16 @@ test('one tick sends 50,000 jobs that were parked for the same minute', async ()
   expect(await operator.queue.size()).toEqual({ ready: 50_000, delayed: 0, reserved: 0 })
 })
 
-test('a batch of 200,000 jobs is dispatched from a stream', async () => {
+// At either size, the jobs' data is 100 MB, which is more than the heap holds.
+const [MEMBERS, MEMBER_BYTES] = isFullSize ? [200_000, 500] : [25_000, 4000]
+
+test(`a batch of ${MEMBERS} jobs is dispatched from a stream`, async () => {
   const operator = await open()
-  const dispatcher = await inSmallHeap(operator, 'batch', '200000')
+  const dispatcher = await inSmallHeap(operator, 'batch', `${MEMBERS}`, `${MEMBER_BYTES}`)
   expect(dispatcher).toMatchObject({ code: 0, stderr: '' })
   expect(await operator.queue.findBatch(dispatcher.stdout.trim())).toMatchObject({
-    totalJobs: 200_000,
+    totalJobs: MEMBERS,
     finished: false,
   })
-  expect(await operator.queue.size()).toMatchObject({ ready: 200_000 })
+  expect(await operator.queue.size()).toMatchObject({ ready: MEMBERS })
 })
