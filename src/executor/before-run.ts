@@ -5,12 +5,12 @@ import { acknowledge, type PendingSettlement } from '../delivery/settlement.ts'
 import { restoreHeader } from '../delivery/stored-header.ts'
 import { checkBatch } from '../features/batch/member.ts'
 import { markStarted } from '../features/cancel/marker.ts'
-import { expires, isTooLate } from '../features/expiry/expiry.ts'
+import { canStillExpire, isTooLate } from '../features/expiry/expiry.ts'
 import { adoptRecordedFailure } from '../features/failed/records.ts'
 import { forward } from '../features/outbox/relay.ts'
 import type { JobClass } from '../model/job.ts'
 import { isWorkflowClass } from '../model/job-class.ts'
-import { CANCELLED, CANCELLED_WITH_CALL, failure, type Outcome } from '../model/outcome.ts'
+import { CANCELLED, CANCELLED_WITH_CALL, EXPIRED, failure, type Outcome } from '../model/outcome.ts'
 import { loadDedupe, loadTracking, loadWorkflows } from './modules.ts'
 
 // The queue's own work, before any of the user's code. An error here costs the job no attempt.
@@ -56,7 +56,7 @@ export async function checkBeforeRun(job: DeliveryContext): Promise<Outcome | un
     if (!(await markStarted(connection, envelope.id))) return CANCELLED
     job.carry({ ticket: undefined })
   }
-  if (!envelope.started && expires(Class) && (await isTooLate(job))) return { kind: 'skipped', reason: 'expired' }
+  if (canStillExpire(job) && (await isTooLate(job))) return EXPIRED
   if (envelope.workflow && connection.transport.capabilities(queue).ordered)
     return failure('malformed', notOnFifo(envelope.job, queue))
   return Class ? undefined : afterUnknownName(job)

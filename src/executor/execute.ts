@@ -4,13 +4,13 @@ import type { JobContext } from '../delivery/job-context.ts'
 import { configuredLayers, runInLayers } from '../delivery/middleware.ts'
 import { reportStart } from '../delivery/report.ts'
 import { applyPolicy } from '../delivery/retry-policy.ts'
-import { expires } from '../features/expiry/expiry.ts'
+import { canStillExpire, isTooLate } from '../features/expiry/expiry.ts'
 import { handleWithOthers, mayHaveFailedForAnother } from '../features/handle-many/group.ts'
 import { explainJobError } from '../features/steps/type-errors.ts'
 import { checkFields } from '../model/ignored-settings.ts'
 import type { AnyJob, JobClass } from '../model/job.ts'
 import { makeJob, middlewareRule } from '../model/job-class.ts'
-import { COMPLETED, deferral, failure, type Outcome } from '../model/outcome.ts'
+import { COMPLETED, deferral, EXPIRED, failure, type Outcome } from '../model/outcome.ts'
 import type { Policy } from '../model/policy.ts'
 import type { Packed } from '../model/values.ts'
 import { isBackendError } from '../runtime/backend-error.ts'
@@ -132,8 +132,14 @@ async function callFailedInLayers(attempt: Attempt, error: Error): Promise<void>
   await runInLayers(attempt, configuredLayers(attempt), callOnce).finally(callOnce)
 }
 
-/** Every middleware has let the job through. */
+/** Every middleware has let the job through, but may have kept it until it had expired. */
 function callHandle(attempt: JobAttempt): unknown {
+  const { context } = attempt
+  if (!canStillExpire(context) || context.state?.ending) return enterHandle(attempt)
+  return isTooLate(context).then((isLate) => (isLate ? attempt.leave(EXPIRED) : enterHandle(attempt)))
+}
+
+function enterHandle(attempt: JobAttempt): unknown {
   attempt.reachedHandle = true
   if (!attempt.envelope.tracking) return start(attempt)
   return loadTracking().then(({ runTracked }) => runTracked(attempt, () => start(attempt)))
@@ -143,7 +149,7 @@ async function start(attempt: JobAttempt): Promise<unknown> {
   const { context, job, envelope } = attempt
   const Class = context.Class as JobClass
   if (envelope.unique && Class.uniqueUntilProcessing) await (await loadDedupe()).releaseLockEarly(context)
-  if (!envelope.started && expires(Class)) context.carry({ started: true })
+  if (canStillExpire(context)) context.carry({ started: true })
   if (envelope.bookings) context.carry({ bookings: undefined })
   if (envelope.woken) await (await loadLimits()).reportDroppedLimit(context)
   if (envelope.locks && envelope.workflow) await (await loadLimits()).releaseUnusedLocks(context)

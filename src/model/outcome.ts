@@ -49,6 +49,7 @@ export type FinalOutcome = { readonly stepped?: boolean | undefined } & (
 export const COMPLETED = { kind: 'completed' } as const
 export const CANCELLED = { kind: 'skipped', reason: 'cancelled' } as const
 export const CANCELLED_WITH_CALL = { ...CANCELLED, withCall: true } as const
+export const EXPIRED = { kind: 'skipped', reason: 'expired' } as const
 
 export const failure = (reason: FailureReason, error: Error): Outcome & { kind: 'failed' } => ({
   kind: 'failed',

@@ -18,6 +18,8 @@ export async function isTooLate(job: JobContext): Promise<boolean> {
 
 export const expires = (Class: JobClass | undefined): boolean => Class?.expiresAfter !== undefined
 
+export const canStillExpire = ({ Class, envelope }: JobContext): boolean => !envelope.started && expires(Class)
+
 export function hasExpired(Class: JobClass | undefined, envelope: Envelope, now: number): boolean {
   // The job may have run before its class had this setting, and its message then lacks `started`.
   if (envelope.started || envelope.attempts) return false

@@ -45,6 +45,21 @@ export function expiry(test) {
     expect(ran).toEqual(['started', 'started', 'held'])
   })
 
+  test('a job expires while its middleware waits', async ({ expect, open }) => {
+    const ran = []
+    const middleware = () => [{ handle: (_job, next) => app.passTime(10).then(next) }]
+    const [Plain, Tracked] = [false, true].map((tracked) =>
+      jobClass(() => ran.push('code'), { expiresAfter: 300, tracked }, { middleware }),
+    )
+    const app = await open({ jobs: { Plain, Tracked } })
+    for (const job of [new Plain(), new Tracked()]) {
+      await app.queue.dispatch(job)
+      await app.passTime(291)
+      await app.workOff()
+    }
+    expect([ran, app.seen('job.processed').map(({ skipped }) => skipped)]).toEqual([[], ['expired', 'expired']])
+  })
+
   test('an expired job ends its chain, and its batch finishes without success', async ({ expect, open }) => {
     const ran = []
     const Code = jobClass(() => ran.push('code'), { expiresAfter: 300 })

@@ -51,7 +51,7 @@ export const FEATURES = {
   'a started job does not expire': {
     only: 'expiry',
     breaks: 'expiry',
-    text: '!envelope.started && expires(Class) && (await isTooLate(job))',
+    text: 'canStillExpire(job) && (await isTooLate(job))',
     becomes: 'connection.now() > envelope.dueAt + Class.expiresAfter * 1000',
   },
   keepCompleted: { only: 'keepCompleted', breaks: 'keepCompleted', call: 'noteCompleted' },
