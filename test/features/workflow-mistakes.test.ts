@@ -1,9 +1,22 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
 import { randomUUID } from 'node:crypto'
-import { setTimeout } from 'node:timers/promises'
-import { cache, chain, currentTenant, dispatch, log, notify, publish, queue, RateLimited, withTenant } from 'quayside'
+import { setImmediate, setTimeout } from 'node:timers/promises'
+import {
+  cache,
+  chain,
+  currentTenant,
+  dispatch,
+  log,
+  memory,
+  notify,
+  publish,
+  queue,
+  RateLimited,
+  withTenant,
+} from 'quayside'
 import { drain } from 'quayside/testing'
 import { expect, test, vi } from 'vitest'
+import { intercepted } from '../support/intercept.ts'
 import { times } from '../support/times.ts'
 import { jobClass, raise } from './app.ts'
 import { workflowClass } from './suites/workflows.ts'
@@ -35,6 +48,14 @@ test.for([
     async (flow) => {
       ;['a'].forEach(async (name) => (await step(flow, 'price')) && (await callEach(flow)(name)))
       for (const name of ['first', 'second']) await step(flow, name)
+    },
+  ],
+  [
+    'without waiting for "a"',
+    async (flow) => {
+      void (async () => await flow.sleep('a', 600))()
+      await Array.fromAsync(await flow.callMany('many', [new Child(1)]))
+      await step(flow)
     },
   ],
   ['no data', (flow) => flow.call('a', new Child()) && flow.sleep('later', 60)],
@@ -91,6 +112,21 @@ test.for([
   ['to an error', (flow) => Promise.all([flow.sleep('a', 60), flow.call('b', new Child())]).catch(() => 'step')],
 ])('an operation that has lost a race %s is no mistake', async ([, handle]) => {
   expect(await run(handle)).toBe('step')
+})
+
+test("a race that is won just after a callMany's results were read is no mistake", async () => {
+  // A real client has promises that nobody awaits, such as that of a socket which it keeps open.
+  const main = intercepted(memory(), async (_call, pass) => {
+    void new Promise(() => {})
+    await setImmediate()
+    return pass()
+  })
+  const handle = (flow) =>
+    Promise.all([
+      Promise.race([60, 600].map(async (seconds) => await flow.sleep(`${seconds} s`, seconds))),
+      flow.callMany('many', [new Child(1)]).then((outcomes) => Array.fromAsync(outcomes, ({ value }) => value)),
+    ])
+  expect((await run(handle, { connections: { main } }))[1]).toEqual([1])
 })
 
 test.for([

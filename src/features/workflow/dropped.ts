@@ -34,7 +34,8 @@ async function unusedPromises(attempt: Attempt, runner: Runner, settled: number)
   })
   attempt.isReplaying = true
   await runner.run(async () => job.handle(), isAtLast).finally(() => stop())
-  return isAtLast() ? [...unused] : []
+  // A request that the code has under way has promises of the driver's.
+  return isAtLast() && !attempt.isWaitingForBackend ? [...unused] : []
 }
 
 /** The first object may have changed its fields and its data, and the result may refer to them. */

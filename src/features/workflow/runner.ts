@@ -112,9 +112,11 @@ export class Runner {
       for (let count = 1; ; count++) {
         await (count % OUTCOMES_IN_A_TURN === 0 ? nextTurn(attempt.connection.clock) : afterMicrotasks())
         if (attempt.hasEnded) throw signal.reason
-        if (isEnough()) return { status: 'waiting' }
+        const hasEnough = isEnough()
+        // Code that is reading would go on after the run had stopped.
+        if (hasEnough && this.#reading === 0) return { status: 'waiting' }
         this.#hasChanged = false
-        const halt = !(await this.#handOverNext()) && (await this.#goOn())
+        const halt = (hasEnough || !(await this.#handOverNext())) && (await this.#goOn())
         if (halt) return halt
       }
     } finally {
@@ -314,7 +316,8 @@ export class Runner {
   async *#membersOf({ name }: Request, entry: Ended): AsyncGenerator<PromiseSettledResult<unknown>> {
     const outcomes = openMembers(this.journal, entry)
     for (;;) {
-      const { value: outcome } = await this.#read(outcomes.next())
+      // The driver's promises must not be taken for ones that the workflow's code has dropped.
+      const { value: outcome } = await this.#read(replayedBy.run(undefined, () => outcomes.next()))
       if (!outcome) return
       if (outcome.status === 'rejected') this.blame.noteMemberSeen(outcome.reason, name)
       yield outcome
