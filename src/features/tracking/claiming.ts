@@ -132,12 +132,14 @@ async function likelyState({
 /** The record knows more than the message: a wake-up carries none of the job, and a parent does not know its generation. */
 async function adoptState(job: DeliveryContext, state: JobState): Promise<void> {
   const { copy, ended, backendErrors, wake, workflow } = job.envelope
-  const { generation } = state.envelope
-  if (!wake && !workflow) return job.carry({ generation })
+  // What a run has noted is not in the message that it ran from, which comes back if its worker dies.
+  const { locks, sealsErrors, actedOnError } = { ...job.envelope, ...state.envelope }
+  const known = { generation: state.envelope.generation, locks, sealsErrors, actedOnError }
+  if (!wake && !workflow) return job.carry(known)
   const whole = await envelopeOf(job.connection, state)
   // A wake-up that could not be replaced comes back with the workflow's header, but still without its data.
   if (wake) job.envelope = { ...whole, copy, ended, backendErrors }
-  else job.carry({ ...bodyOf(whole), generation })
+  else job.carry({ ...bodyOf(whole), ...known })
 }
 
 /** A job that runs again is no longer a failed job, even if whoever retried it died before removing that record. */

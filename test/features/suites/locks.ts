@@ -123,6 +123,26 @@ export function locks(test) {
     expect(await slotAfterDays()).toBeUndefined()
   })
 
+  test('a worker that dies between the end of a workflow and its release does not leak the lock', async ({
+    expect,
+    open,
+  }) => {
+    const ran = []
+    const Flow = workflowClass(() => ran.push('flow'), {}, locked())
+    const Other = jobClass(() => ran.push('other'), {}, locked())
+    const app = await open({ jobs: { Flow, Other } })
+    await app.queue.dispatch(new Flow())
+    const completes = ({ name, args }) => name === 'store.swap' && args[2]?.value.includes('"status":"completed"')
+    const doomed = app.process({ diesAt: (call) => completes(call) && 'after' })
+    doomed.work({ sleep: 0.02 })
+    await doomed.died
+    await app.passTime(100)
+    await app.workOff()
+    await app.queue.dispatch(new Other())
+    await app.queue.work({ maxJobs: 1, sleep: 0.02 })
+    expect(ran).toEqual(['flow', 'other'])
+  })
+
   test('the line keeps its order if the tick frees a lock just as its workflow does', async ({ expect, open }) => {
     const ran = []
     const Flow = workflowClass((flow) => flow.waitFor('go', 'go', { timeout: DAY }), {}, locked())

@@ -243,4 +243,24 @@ export function tracking(test) {
     gate.resolve()
     await working
   })
+
+  test('a retry after a refund is refused, even if the worker died before it had listed the failure', async ({
+    expect,
+    open,
+  }) => {
+    const handle = (job) =>
+      job
+        .step('ship', () => raise('no stock'))
+        .catch((error) => job.step('refund', () => {}).then(() => Promise.reject(error)))
+    const Order = jobClass(handle, { tracked: true, tries: 1 })
+    const app = await open({ jobs: { Order } })
+    const { id } = await app.queue.dispatch(new Order())
+    const fails = ({ name, args }) => name === 'store.swap' && args[2]?.value.includes('"status":"failed"')
+    const doomed = app.process({ diesAt: (call) => fails(call) && 'after' })
+    doomed.work({ sleep: 0.02 })
+    await doomed.died
+    await app.passTime(100)
+    await app.workOff()
+    await expect(app.queue.failed.retry(id)).rejects.toThrow('resume')
+  })
 }
