@@ -45,6 +45,7 @@ export abstract class Attempt implements Running {
   readonly connection: Connection
   readonly policy: Policy
   readonly number: number
+  readonly wasHeldUp: boolean
   /** Whether every middleware let the job through to `handle()`. */
   reachedHandle = false
   /** Whether this runs the job's `failed()`, which no limit holds back. */
@@ -72,6 +73,7 @@ export abstract class Attempt implements Running {
     this.connection = context.connection
     this.policy = policy
     this.number = (context.envelope.attempts ?? 0) + 1
+    this.wasHeldUp = context.poll.deadline?.isHalfGone ?? false
     this.#timeout = new Timeout(this.connection.clock, this.timeoutMs, context.poll.deadline, this)
   }
 

@@ -19,6 +19,10 @@ export class Deadline {
     return Math.min(this.#endsAt - this.#clock.now(), this.#platformLeftMs())
   }
 
+  get isHalfGone(): boolean {
+    return this.leftMs < this.#budgetMs / 2
+  }
+
   /** Until a job or a step has finished here, no later invocation could offer more time. */
   get isFresh(): boolean {
     return this.#longestMs === undefined

@@ -6,7 +6,11 @@ import type { Deadline } from './deadline.ts'
 /** Why time ran out: the job used its `timeout` or a whole invocation, it started late, or the backend was slow. */
 export type Expiry = { readonly cause: 'job'; readonly afterMs: number } | { readonly cause: 'late start' | 'backend' }
 
-type Owner = { expire(expiry: Expiry): void }
+interface Owner {
+  /** Whether most of the invocation had gone before the job's attempt could begin. */
+  readonly wasHeldUp: boolean
+  expire(expiry: Expiry): void
+}
 
 /** The timeout is counted in slices, so that a blocked event loop costs a job one slice at most. */
 const SLICES = 10
@@ -162,11 +166,12 @@ export class Timeout {
     const now = this.#clock.now()
     const leftMs = this.#deadline?.leftMs ?? Infinity
     const elapsedMs = now - this.#startedAt
+    const hasMostlyWaited = this.#owner.wasHeldUp || this.#waitedMs > elapsedMs / 2
     if (this.#chargedMs - this.#waitedMs >= this.#limitMs) this.#owner.expire({ cause: 'job', afterMs: this.#limitMs })
     else if (!isInvocationOver && leftMs > 0) this.#startSlice(now, this.#neighbours.ended)
     else if (this.#startedLate) this.#owner.expire({ cause: 'late start' })
     // Either the job's whole timeout would have fitted in the invocation, or it mostly waited.
-    else if (elapsedMs >= this.#limitMs || this.#waitedMs > elapsedMs / 2) this.#owner.expire({ cause: 'backend' })
+    else if (elapsedMs >= this.#limitMs || hasMostlyWaited) this.#owner.expire({ cause: 'backend' })
     else this.#owner.expire({ cause: 'job', afterMs: elapsedMs })
   }
 }

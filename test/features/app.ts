@@ -116,8 +116,8 @@ export class App {
   }
 
   /** One message through the code of a Lambda invocation, whatever the backend. Resolves with the seconds it took. */
-  async invoke(timeoutSeconds) {
-    const connection = await engineOf(this.queue).connection('main', undefined)
+  async invoke(timeoutSeconds, manager = this.queue) {
+    const connection = await engineOf(manager).connection('main', undefined)
     const { clock, transport } = connection
     const startedAt = clock.now()
     const deadline = new Deadline(clock, () => startedAt + timeoutSeconds * 1000 - clock.now())

@@ -34,6 +34,10 @@ export class StepTry {
     this.#timeout = new Timeout(connection.clock, timeoutMsOf(attempt, step), context.poll.deadline, this)
   }
 
+  get wasHeldUp(): boolean {
+    return this.attempt.wasHeldUp
+  }
+
   get signal(): AbortSignal {
     this.#abort ??= new AbortController()
     return this.#abort.signal

@@ -1,6 +1,7 @@
 import { cache, chainFailure, currentTenant, dispatch, WithoutOverlapping, withTenant } from 'quayside'
 import { times } from '../../support/times.ts'
 import { jobClass, raise, sendingTwice } from '../app.ts'
+import { workflowClass } from './workflows.ts'
 
 const isAbout = (call, text) => JSON.stringify(call.args).includes(text)
 const sentBodies = (app) =>
@@ -37,6 +38,29 @@ export function faults(test) {
       expect(ran).toEqual([1])
       expect(await app.failures()).toEqual([])
       expect(app.seen('error').at(-1).error.message).toContain('It will be delivered again')
+    })
+  }
+
+  for (const [kind, classOf] of Object.entries({ job: jobClass, workflow: workflowClass })) {
+    test(`a slow store that leaves a one-try ${kind} too little of its invocation costs it no attempt`, async ({
+      expect,
+      open,
+    }) => {
+      let work = new Promise(() => {})
+      const Once = classOf((job) => job.step('work', () => work), { tracked: true, tries: 1, timeout: 20 })
+      const app = await open({ jobs: { Once } })
+      await app.queue.dispatch(new Once())
+      let isSlow = true
+      const intercept = async (call, pass) => {
+        if (!isSlow || call.name !== 'store.swap') return pass()
+        isSlow = false
+        return pass().finally(() => app.passTime(8))
+      }
+      await app.invoke(10, app.process({ intercept }))
+      work = Promise.resolve()
+      await app.workOff()
+      expect(await app.failures()).toEqual([])
+      expect(app.seen('job.processed')).toMatchObject([{ attempt: 1 }])
     })
   }
 
