@@ -9,8 +9,8 @@ export const REGRESSIONS = {
     breaks: ['no mistake in the code', 'no loss'],
     given: { plan: sequence(sleep(2), step({ seconds: 2 }), step({ fails: 'always' })), cancels: false },
     faults: { ...CALM, freezeAfter: /swap.*running/ },
-    text: 'job.carry({ ...bodyOf(whole), generation })',
-    becomes: 'job.carry({ generation })',
+    text: 'job.carry({ ...bodyOf(whole), ...known })',
+    becomes: 'job.carry(known)',
   },
   'a job that always blocks past its reservation ends': {
     only: 'crash',
