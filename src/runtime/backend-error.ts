@@ -24,6 +24,7 @@ export interface RetryPolicy {
 
 export const retryPolicy = contextValue<RetryPolicy>('retryPolicy')
 const runningTimeout = contextValue<{ observe<Result>(call: Promise<Result>): Promise<Result> }>('timeout')
+const replayedBy = contextValue<unknown>('replayedBy')
 
 const FIRST_PAUSE_MS = 50
 const LONGEST_PAUSE_MS = 2000
@@ -33,6 +34,8 @@ const MAX_CAUSES = 5
 export function withRetries<Result>(call: () => Promise<Result>): Promise<Result> {
   const policy = retryPolicy.get()
   if (!policy) return call()
+  // A driver's promises must not be taken for ones that a workflow's own code has dropped.
+  if (replayedBy.get()) return replayedBy.run(undefined, () => withRetries(call))
   return excludeFromTimeout(call().catch((error: unknown) => retry(policy, call, error)))
 }
 

@@ -114,19 +114,37 @@ test.for([
   expect(await run(handle)).toBe('step')
 })
 
+/** A real client has promises that nobody awaits, such as that of a socket which it keeps open. */
+const withOpenSocket = () => ({
+  connections: {
+    main: intercepted(memory(), async (_call, pass) => {
+      void new Promise(() => {})
+      await setImmediate()
+      return pass()
+    }),
+  },
+})
+const raceSleeps = (flow) => Promise.race([60, 600].map(async (seconds) => await flow.sleep(`${seconds} s`, seconds)))
+
 test("a race that is won just after a callMany's results were read is no mistake", async () => {
-  // A real client has promises that nobody awaits, such as that of a socket which it keeps open.
-  const main = intercepted(memory(), async (_call, pass) => {
-    void new Promise(() => {})
-    await setImmediate()
-    return pass()
-  })
   const handle = (flow) =>
     Promise.all([
-      Promise.race([60, 600].map(async (seconds) => await flow.sleep(`${seconds} s`, seconds))),
+      raceSleeps(flow),
       flow.callMany('many', [new Child(1)]).then((outcomes) => Array.fromAsync(outcomes, ({ value }) => value)),
     ])
-  expect((await run(handle, { connections: { main } }))[1]).toEqual([1])
+  expect((await run(handle, withOpenSocket()))[1]).toEqual([1])
+})
+
+test.for([
+  ['looked up a job', (flow) => queue().findJob(flow.id)],
+  ['listed the failed jobs', () => queue().failed.list()],
+])('a race in a workflow that has %s outside a step is no mistake', async ([, request]) => {
+  const handle = async (flow) => {
+    await request(flow)
+    await raceSleeps(flow)
+    return 'done'
+  }
+  expect(await run(handle, withOpenSocket())).toBe('done')
 })
 
 test.for([

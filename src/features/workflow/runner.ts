@@ -113,7 +113,7 @@ export class Runner {
         await (count % OUTCOMES_IN_A_TURN === 0 ? nextTurn(attempt.connection.clock) : afterMicrotasks())
         if (attempt.hasEnded) throw signal.reason
         const hasEnough = isEnough()
-        // Code that is reading would go on after the run had stopped.
+        // The run waits for open reads, because the code behind them would otherwise go on after it had stopped.
         if (hasEnough && this.#reading === 0) return { status: 'waiting' }
         this.#hasChanged = false
         const halt = (hasEnough || !(await this.#handOverNext())) && (await this.#goOn())
@@ -316,8 +316,7 @@ export class Runner {
   async *#membersOf({ name }: Request, entry: Ended): AsyncGenerator<PromiseSettledResult<unknown>> {
     const outcomes = openMembers(this.journal, entry)
     for (;;) {
-      // The driver's promises must not be taken for ones that the workflow's code has dropped.
-      const { value: outcome } = await this.#read(replayedBy.run(undefined, () => outcomes.next()))
+      const { value: outcome } = await this.#read(outcomes.next())
       if (!outcome) return
       if (outcome.status === 'rejected') this.blame.noteMemberSeen(outcome.reason, name)
       yield outcome
