@@ -132,7 +132,7 @@ async function likelyState({
 /** The record knows more than the message: a wake-up carries none of the job, and a parent does not know its generation. */
 async function adoptState(job: DeliveryContext, state: JobState): Promise<void> {
   const { copy, ended, backendErrors, wake, workflow } = job.envelope
-  // What a run has noted is not in the message that it ran from, which comes back if its worker dies.
+  // If a worker dies, its original message comes back, without the fields that the run had added to the record.
   const { locks, sealsErrors, actedOnError } = { ...job.envelope, ...state.envelope }
   const known = { generation: state.envelope.generation, locks, sealsErrors, actedOnError }
   if (!wake && !workflow) return job.carry(known)

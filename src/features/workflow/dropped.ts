@@ -34,7 +34,7 @@ async function unusedPromises(attempt: Attempt, runner: Runner, settled: number)
   })
   attempt.isReplaying = true
   await runner.run(async () => job.handle(), isAtLast).finally(() => stop())
-  // A request that the code has under way has promises of the driver's.
+  // While a request is under way, a pending promise may belong to it and proves nothing.
   return isAtLast() && !attempt.isWaitingForBackend ? [...unused] : []
 }
 
