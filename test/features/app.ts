@@ -105,6 +105,13 @@ export class App {
     await working
   }
 
+  /** Runs a worker in another process, until that process dies where `diesAt` says. */
+  async workUntilDeath(diesAt) {
+    const doomed = this.process({ diesAt })
+    doomed.work({ sleep: 0.02 })
+    await doomed.died
+  }
+
   /** Runs a worker until nothing is ready, delayed or reserved. */
   async workOff(options = {}, manager = this.queue) {
     const isEmpty = async () => {
@@ -180,3 +187,7 @@ export const sendingTwice = async (call, pass) => {
 }
 
 export const at = (name, when) => (call) => (call.name === name ? when : undefined)
+
+/** For `diesAt`: just after a job's record has been given this status. */
+export const afterStatus = (status) => (call) =>
+  call.name === 'store.swap' && call.args[2]?.value.includes(`"status":"${status}"`) && 'after'

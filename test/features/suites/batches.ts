@@ -53,9 +53,7 @@ export function batches(test) {
   test('a crash between the last count and the callback loses nothing', async ({ expect, open }) => {
     const { app, called, member, build } = await workshop(open)
     await build(member(['A', 'B', 'C'])).dispatch()
-    const doomed = app.process({ diesAt: ({ name }) => name === 'transport.send' && 'before' })
-    doomed.work({ sleep: 0.02 })
-    await doomed.died
+    await app.workUntilDeath(({ name }) => name === 'transport.send' && 'before')
     await app.passTime(100)
     await app.workOff()
     expect(called.sort()).toEqual(['finished', 'success'])
@@ -293,9 +291,7 @@ export function batches(test) {
   ]) {
     test(`add(): an interrupted call is finished ${title}`, async ({ expect, open }) => {
       const { app, finish } = await paging(open, runs)
-      const doomed = app.process({ diesAt: at('transport.send', 'before') })
-      doomed.work({ sleep: 0.02 })
-      await doomed.died
+      await app.workUntilDeath(at('transport.send', 'before'))
       await app.passTime(100)
       expect(await finish()).toEqual({ ran, totalJobs: ran.length + 1, finished: true, cancelled: false })
     })

@@ -78,9 +78,7 @@ export function chains(test) {
       const Link = jobClass(({ data }) => ran.push(data))
       const app = await open({ jobs: { Link } })
       await app.queue.chain([new Link('a'), new Link('b'), new Link('c')])
-      const doomed = app.process({ diesAt: ({ name }) => name === 'transport.send' && when })
-      doomed.work({ sleep: 0.02 })
-      await doomed.died
+      await app.workUntilDeath(({ name }) => name === 'transport.send' && when)
       await app.passTime(100)
       await app.workOff()
       expect(ran).toEqual(['a', 'b', 'c'])

@@ -1,5 +1,5 @@
 import { ConcurrencyLimit, cache, notify, WithoutOverlapping } from 'quayside'
-import { jobClass, raise } from '../app.ts'
+import { afterStatus, jobClass, raise } from '../app.ts'
 import { workflowClass } from './workflows.ts'
 
 const DAY = 86_400
@@ -108,9 +108,7 @@ export function locks(test) {
     const Flow = workflowClass(() => {}, {}, locked())
     const app = await open({ jobs: { Flow } })
     const { id } = await app.queue.dispatch(new Flow())
-    const doomed = app.process({ diesAt: (call) => takesSlot(call) && 'after' })
-    doomed.work({ sleep: 0.02 })
-    await doomed.died
+    await app.workUntilDeath((call) => takesSlot(call) && 'after')
     const { store } = await app.driver()
     const slotAfterDays = async () => {
       await app.passTime(3 * DAY)
@@ -132,10 +130,7 @@ export function locks(test) {
     const Other = jobClass(() => ran.push('other'), {}, locked())
     const app = await open({ jobs: { Flow, Other } })
     await app.queue.dispatch(new Flow())
-    const completes = ({ name, args }) => name === 'store.swap' && args[2]?.value.includes('"status":"completed"')
-    const doomed = app.process({ diesAt: (call) => completes(call) && 'after' })
-    doomed.work({ sleep: 0.02 })
-    await doomed.died
+    await app.workUntilDeath(afterStatus('completed'))
     await app.passTime(100)
     await app.workOff()
     await app.queue.dispatch(new Other())

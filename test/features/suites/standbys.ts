@@ -24,9 +24,7 @@ export function standbys(test) {
     for (const data of ['outside', 'later']) expect((await queue.dispatch(new Sync(data))).status).toBe('duplicate')
     await batch.cancel()
     for (const when of ['before', 'after']) {
-      const doomed = app.process({ diesAt: at('transport.send', when) })
-      doomed.work({ sleep: 0.02 })
-      await doomed.died
+      await app.workUntilDeath(at('transport.send', when))
       await app.passTime(400)
     }
     await app.workOff()

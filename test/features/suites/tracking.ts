@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto'
 import { cache, reportProgress, WithoutOverlapping, withTenant } from 'quayside'
-import { jobClass, raise, sendingTwice } from '../app.ts'
+import { afterStatus, jobClass, raise, sendingTwice } from '../app.ts'
 
 const aborted = ({ signal }) => new Promise((resolve) => signal.addEventListener('abort', () => resolve(signal.reason)))
 
@@ -255,10 +255,7 @@ export function tracking(test) {
     const Order = jobClass(handle, { tracked: true, tries: 1 })
     const app = await open({ jobs: { Order } })
     const { id } = await app.queue.dispatch(new Order())
-    const fails = ({ name, args }) => name === 'store.swap' && args[2]?.value.includes('"status":"failed"')
-    const doomed = app.process({ diesAt: (call) => fails(call) && 'after' })
-    doomed.work({ sleep: 0.02 })
-    await doomed.died
+    await app.workUntilDeath(afterStatus('failed'))
     await app.passTime(100)
     await app.workOff()
     await expect(app.queue.failed.retry(id)).rejects.toThrow('resume')

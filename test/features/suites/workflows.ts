@@ -207,9 +207,7 @@ export function workflows(test) {
       )
       const app = await open({ jobs: { Fans, Member } })
       const { id } = await app.queue.dispatch(new Fans())
-      const doomed = app.process({ diesAt: ({ name }) => name === 'transport.send' && when })
-      doomed.work({ sleep: 0.02 })
-      await doomed.died
+      await app.workUntilDeath(({ name }) => name === 'transport.send' && when)
       await app.passTime(100)
       expect(await finish(app, id, { queue: ['default', 'mail'] }, app.process({ intercept: sendingTwice }))).toBe(2)
       expect(ran.sort()).toEqual([0, 1])
