@@ -1,3 +1,4 @@
+import type { Server, Socket } from 'node:net'
 import type { Context } from 'hono'
 import type { Engine } from '../runtime/engine.ts'
 import { inPages } from '../support/streams.ts'
@@ -19,6 +20,7 @@ const HEADERS = {
   'cache-control': 'no-store, no-transform',
   'x-accel-buffering': 'no',
 }
+const RETRY = 'retry: 1000\n'
 const encoder = new TextEncoder()
 
 /** An event's name, and what is sent as its JSON. */
@@ -33,11 +35,19 @@ export async function sendEvents<Entry>(
 ): Promise<Response> {
   const gone = new AbortController()
   const after = c.req.header('last-event-id') || c.req.query('after') || undefined
-  const { startId, batches } = await open({ after, signal: gone.signal })
+  const feed = isShuttingDown(c, engine) ? undefined : await open({ after, signal: gone.signal })
   // With keep-alive, the browser would reconnect on the same socket, and the server could never finish closing.
   if (c.env?.incoming?.httpVersionMajor === 1) c.header('connection', 'close')
+  // A browser gives up for good after an error status, but tries again after an empty stream.
+  if (!feed || isShuttingDown(c, engine)) return c.body(`${RETRY}\n`, 200, HEADERS)
   const isAllowed = accessCheck(engine, c.get('quaysideCaller'))
-  return c.body(eventStream(engine, startId, chunksOf(batches, toEvent), isAllowed, gone), 200, HEADERS)
+  return c.body(eventStream(engine, feed.startId, chunksOf(feed.batches, toEvent), isAllowed, gone), 200, HEADERS)
+}
+
+/** A closed server still takes requests on a browser's spare sockets, and nothing would end a stream that began then. */
+function isShuttingDown(c: Context<Guarded>, engine: Engine): boolean {
+  const socket: (Socket & { server?: Server }) | undefined = c.env?.incoming?.socket
+  return engine.hasBeenClosed && socket?.server?.listening === false
 }
 
 /** Gives a function that resolves with whether the caller may still listen. */
@@ -124,7 +134,7 @@ function eventStream(
     stream = controller
     closers.add(end)
     // The first id lets a client that reconnects before any event resume without a gap.
-    send(`retry: 1000\nid: ${startId}\n\n`)
+    send(`${RETRY}id: ${startId}\n\n`)
   }
   return new ReadableStream({ start, pull, cancel: stop }, { highWaterMark: 0 })
 }

@@ -76,6 +76,8 @@ export class Engine {
   )
   /** Called, and awaited, before the connections close. */
   readonly closers = new Set<() => unknown>()
+  /** It stays set, although a closed engine opens its connections again when it is next used. */
+  hasBeenClosed = false
   /** The calls that send or change something. `close()` waits for them, since their caller may not have. */
   readonly calls = new OpenCalls()
   /** If set, the engine uses only this connection, as its default. `stack` names a deployed stack to open it in. */
@@ -224,6 +226,7 @@ export class Engine {
   }
 
   async close(): Promise<void> {
+    this.hasBeenClosed = true
     // A job that runs inline is itself inside a call.
     const calls = runningOn.get() ? undefined : this.calls.ended()
     await Promise.allSettled([calls, ...Array.from(this.closers, async (closer) => closer())])

@@ -1,3 +1,6 @@
+import { once } from 'node:events'
+import { connect } from 'node:net'
+import { text } from 'node:stream/consumers'
 import { withTenant } from 'quayside'
 import { expect, test } from 'vitest'
 import { systemClock } from '../../src/support/clock.ts'
@@ -20,6 +23,25 @@ test('a line break in a name or in data stays text, and a tenant hears only its 
   await withTenant('globex', () => site.queue.publish('news', 'secret'))
   await withTenant('acme', () => site.queue.publish('news', 'a\ndata: forged', 'b\n\nevent: forged'))
   expect(await eventsOf(stream, 1)).toMatchObject([{ event: 'a\\ndata: forged', data: 'b\n\nevent: forged' }])
+})
+
+test('a client that reconnects on a spare socket does not keep a closing server open', async () => {
+  const { server, queue } = await openSite()
+  const spare = connect(server.address().port, '127.0.0.1')
+  await once(server, 'connection')
+  const closed = once(server.close(), 'close')
+  await queue.close()
+  spare.write('GET /channels/news HTTP/1.1\r\nhost: localhost\r\nx-as: operator\r\n\r\n')
+  expect(await text(spare)).toMatch(/^HTTP\/1.1 200 .*retry: 1000/s)
+  await closed
+})
+
+test('a queue that is used again after close() still streams', async () => {
+  const site = await openSite()
+  await site.queue.close()
+  const stream = await site.request('/channels/news')
+  await site.queue.publish('news', 'item', 1)
+  expect(await eventsOf(stream, 1)).toMatchObject([{ data: 1 }])
 })
 
 test('1,000 clients each get every event', async () => {

@@ -28,12 +28,13 @@ export async function openSite(config = {}, options = {}, clock = systemClock) {
   const queue = new QueueManager({ logger: false, connections: { memory: memory() }, ...config }, clock)
   onTestFinished(() => queue.close())
   const app = createHttpApp(queue, { authorize: byHeader, ...options })
-  const { url } = await listen(listenerOf(app.fetch))
+  const { url, server } = await listen(listenerOf(app.fetch))
   const request = (path, { as = 'operator', headers = {}, ...init } = {}) =>
     fetch(url + path, { headers: { ...(as && { 'x-as': as }), ...headers }, ...init })
   return {
     queue,
     app,
+    server,
     url,
     request,
     get: async (path, init = {}) => (await request(path, init)).json(),
